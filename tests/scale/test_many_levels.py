@@ -11,7 +11,7 @@ import leastwise as lw
 from leastwise import tuning
 from leastwise.diagnostics import measures
 from leastwise.formula import design
-from leastwise.inference.sandwich import jackknife
+from leastwise.inference.sandwich import cells, clustered, jackknife
 from leastwise.losses.multinomial import Multinomial
 from leastwise.results import outcomes
 
@@ -107,3 +107,28 @@ def test_the_jackknife_takes_clusters_of_one_size_together(monkeypatch):
     found = lw.fit("y ~ x + own", data, cluster="g", cov="jackknife").tidy()["std_error"]
     assert_allclose(found, [*expected, np.nan], rtol=1e-9)
     assert 4 <= len(calls) < 20
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + few + own", {"cluster": "g", "weights": "w"}),
+        ("y ~ x + few", {"cluster": ["g", "h"], "batch_rows": 70}),
+        ("kind ~ x + few", {"cluster": "g"}),
+    ],
+)
+def test_clusters_that_are_too_many_to_hold_give_the_same_errors(monkeypatch, formula, options):
+    random, group = np.random.default_rng(0), np.arange(300) % 60
+    data = pl.DataFrame(
+        {"g": group, "few": group < 3, "own": group == 9, "h": random.integers(20, size=300)}
+        | {name: random.uniform(1, 2, 300) for name in "xyw"}
+        | {"kind": np.array(list("pqr"))[np.arange(300) // 60 % 3]}
+    )
+    held, sizes, meat = lw.fit(formula, data, **options), [], clustered._Way.of
+    monkeypatch.setattr(cells, "_FEW_DUMMIES", -9)
+    monkeypatch.setattr(tuning, "POOL_CELLS", 150)
+    monkeypatch.setattr(clustered._Way, "of", lambda *of: sizes.append(len(of[2])) or meat(*of))
+    dealt = lw.fit(formula, data, **options)
+    assert_allclose(dealt.covariance, held.covariance, rtol=1e-8, atol=1e-14)
+    assert dealt.warnings == held.warnings != []
+    assert 0 < max(sizes) < 60

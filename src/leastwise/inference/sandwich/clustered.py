@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,8 +12,9 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, DataError, UsageError, option
-from leastwise.inference.sandwich.cells import Cells
+from leastwise.inference.sandwich.cells import Cells, HeldSums
 from leastwise.inference.sandwich.groups import (
+    ExactFits,
     GroupSums,
     RowGroups,
     sum_in_blocks,
@@ -19,7 +22,7 @@ from leastwise.inference.sandwich.groups import (
 from leastwise.inference.sandwich.meat import Counts, Meat, for_every_score, of_one_score
 from leastwise.matrix import Batch
 from leastwise.matrix.keys import combine_keys
-from leastwise.running.stream import Stream, merge_all
+from leastwise.running.stream import Stream, merge
 from leastwise.solvers.problem import Bread
 
 _FEW_CLUSTERS, _FEW_EFFECTIVE_CLUSTERS = 10, 5
@@ -61,11 +64,19 @@ class Clustered:
 
     def meat(self, bread: Bread, batches: Stream[Batch], counts: Counts) -> Meat:
         hat = of_one_score(bread, batches)
-        ways, cells = batches.sum(partial(_sums, bread, _partialling_matrix(hat, counts.rows)))
-        clusters = min(map(count_clusters, ways))
-        matrix = merge_all(sums.meat(bread) for sums in ways)
-        for chosen, own in zip(_crossings(len(ways)), cells, strict=True):
-            matrix -= (-1) ** len(chosen) * own.meat(bread, partial(_keys, chosen), batches)
+        summarise = partial(_cluster_sums, _partialling_matrix(hat, counts.rows))
+        held = batches.sum(partial(_held_sums, bread, summarise))
+        ways, matrix = list[_Way](), np.zeros((bread.whitener.shape[1],) * 2)
+        for chosen, own in held.items():
+            cells = _cells(bread, summarise, chosen)
+            if chosen[1:]:
+                meat = cells.total(partial(GroupSums.meat, bread=bread), own, batches)
+            else:
+                ways.append(cells.total(partial(_Way.of, bread, hat), own, batches))
+                meat = ways[-1].meat
+            matrix -= (-1) ** len(chosen) * meat
+        clusters = min(one.clusters for one in ways)
+        require_two_clusters(clusters)
         matrix *= clusters / (clusters - 1) * (counts.rows - 1) / (counts.rows - counts.parameters)
         warnings = []
         if clusters < _FEW_CLUSTERS:
@@ -80,8 +91,8 @@ class Clustered:
         if ways[1:] and (values := np.linalg.eigvalsh(matrix))[0] < -1e-10 * abs(values[-1]):
             matrix = _clip_eigenvalues(matrix)
             warnings.append(_NEGATIVE_EIGENVALUES)
-        unknown = np.any([sums.unknown(bread, hat) for sums in ways], axis=0)
-        rests_on_few = np.any([_has_few_effective_clusters(sums) for sums in ways], axis=0)
+        unknown = np.any([one.exact_fits.unknown(bread, hat) for one in ways], axis=0)
+        rests_on_few = np.any([one.has_few_effective_clusters for one in ways], axis=0)
         term_warnings = {
             EXACT_CLUSTER: unknown,
             _RESTS_ON_FEW: for_every_score(bread, rests_on_few) & ~unknown,
@@ -95,21 +106,21 @@ def keys_by_way(batch: Batch) -> Ints:
     return np.atleast_2d(batch.roles.cluster.T)
 
 
-def count_clusters(sums: GroupSums) -> int:
-    if len(sums) < 2:
+def require_two_clusters(count: int) -> None:
+    if count < 2:
         raise DataError(
             "all rows are in one cluster, and clustered errors need at least two.\n"
             f"Cluster by another column, or use {option('cov', 'hc1')}."
         )
-    return len(sums)
 
 
 def _crossings(ways: int) -> list[tuple[int, ...]]:
+    """Each way alone, and every set of them."""
     if ways > _MOST_WAYS:
         raise UsageError(
             f"there are {ways:,} ways of clustering, and the limit is {_MOST_WAYS}.\nName fewer."
         )
-    sizes = range(2, ways + 1)
+    sizes = range(1, ways + 1)
     return [chosen for size in sizes for chosen in itertools.combinations(range(ways), size)]
 
 
@@ -117,25 +128,30 @@ def _keys(chosen: tuple[int, ...], batch: Batch) -> Ints:
     return combine_keys([keys_by_way(batch)[way] for way in chosen])
 
 
-_Sums = tuple[tuple[GroupSums, ...], tuple[Cells, ...]]  # of each way, and of each crossing
+_Summarise = Callable[[RowGroups], GroupSums]
 
 
-def _sums(bread: Bread, partialling: Floats | None, batch: Batch) -> _Sums:
-    def of_way(rows: Batch, way: int) -> GroupSums:
-        groups = RowGroups(bread, rows, _keys((way,), rows))
-        more = groups.curvature_sums()
-        if partialling is not None:
-            more["leverages"] = (
-                groups.membership(groups.curvatures) @ rows.x.matvec(partialling) ** 2
-            )
-        return groups.gradient_sums(**more)
+def _cells(bread: Bread, summarise: _Summarise, chosen: tuple[int, ...]) -> Cells:
+    if chosen[1:]:
+        return Cells(bread, partial(_keys, chosen))
+    return Cells(bread, partial(_keys, chosen), summarise, holds_small=True)
 
-    def of(rows: Batch) -> _Sums:
-        ways = len(keys_by_way(rows))
-        cells = tuple(Cells.of(bread, partial(_keys, chosen), rows) for chosen in _crossings(ways))
-        return tuple(of_way(rows, way) for way in range(ways)), cells
 
-    return sum_in_blocks(of, bread, batch)
+def _held_sums(
+    bread: Bread, summarise: _Summarise, batch: Batch
+) -> dict[tuple[int, ...], HeldSums]:
+    crossings = _crossings(len(keys_by_way(batch)))
+    return sum_in_blocks(
+        lambda rows: {it: _cells(bread, summarise, it).held(rows) for it in crossings}, bread, batch
+    )
+
+
+def _cluster_sums(partialling: Floats | None, groups: RowGroups) -> GroupSums:
+    more = groups.curvature_sums()
+    if partialling is not None:
+        squares = groups.batch.x.matvec(partialling) ** 2
+        more["leverages"] = groups.membership(groups.curvatures) @ squares
+    return groups.gradient_sums(**more)
 
 
 def _partialling_matrix(bread: Bread, rows: int) -> Floats | None:
@@ -147,15 +163,29 @@ def _partialling_matrix(bread: Bread, rows: int) -> Floats | None:
     return np.asarray(bread.variances.factor @ bread.factor.T / np.where(lengths, lengths, 1.0))
 
 
-def _has_few_effective_clusters(sums: GroupSums) -> Mask:
-    """Whether a coefficient's effective number of clusters, 1 / Σ L², is small, and far below G.
+@dataclass(frozen=True, eq=False)
+class _Way:
+    """Totals over whole clusters."""
 
-    L is a cluster's partial leverage: its share of the column's squares, given the other columns.
-    """
-    if "leverages" not in sums.sums:
-        return np.zeros(sums.sums["columns"].shape[1], dtype=np.bool_)
-    fewest = min(_FEW_EFFECTIVE_CLUSTERS, len(sums) / 5)
-    return np.asarray(fewest * np.sum(sums.sums["leverages"] ** 2, axis=0) > 1)
+    clusters: int
+    meat: Floats
+    exact_fits: ExactFits
+    # Σ L², where L is a cluster's share of a column's squares, given the other columns.
+    concentration: Floats
+
+    @classmethod
+    def of(cls, bread: Bread, hat: Bread, sums: GroupSums) -> _Way:
+        scores, shares = sums.scores(bread), sums.sums.get("leverages", sums.sums["columns"][:0])
+        exact_fits = sums.exact_fits(bread, hat, scores)
+        return cls(len(sums), scores.T @ scores, exact_fits, np.sum(shares**2, axis=0))
+
+    def __add__(self, other: _Way) -> _Way:
+        return _Way(*merge((*vars(self).values(),), (*vars(other).values(),)))
+
+    @property
+    def has_few_effective_clusters(self) -> Mask:
+        """Whether a coefficient's effective number of them, 1 / Σ L², is small, and far below G."""
+        return min(_FEW_EFFECTIVE_CLUSTERS, self.clusters / 5) * self.concentration > 1
 
 
 def _clip_eigenvalues(meat: Floats) -> Floats:

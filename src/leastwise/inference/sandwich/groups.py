@@ -14,11 +14,11 @@ from leastwise import tuning
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
-from leastwise.inference.sandwich.meat import for_every_score, moved_by
+from leastwise.inference.sandwich.meat import for_every_score, is_moved, squared_moves
 from leastwise.matrix import Batch, join_batches
 from leastwise.matrix.doubledouble import as_float64
 from leastwise.matrix.keys import Index, tally, union
-from leastwise.running.stream import Stream, merge_all
+from leastwise.running.stream import Stream, merge, merge_all
 from leastwise.solvers.problem import Bread
 
 if TYPE_CHECKING:
@@ -57,23 +57,44 @@ class GroupSums:
         return scores.T @ scores
 
     def unknown(self, bread: Bread, hat: Bread) -> Mask:
-        """The coefficients whose error cannot show in the gradients. Needs `curvature_sums`.
+        """The coefficients whose error cannot show in the gradients."""
+        return self.exact_fits(bread, hat, self.scores(bread)).unknown(bread, hat)
 
-        If the columns span the indicator of a group, its residuals sum to 0 whatever its errors
-        are. Then its mean row has leverage 1: ‖Wᵀ Σ w c x‖² = Σ w c, for curvatures c. Other
-        terms of a single group, such as its own slope, show by a variance of next to nothing.
-        W is that of `hat`: see `of_one_score`.
-        """
+    def exact_fits(self, bread: Bread, hat: Bread, scores: Floats) -> ExactFits:
+        """Needs `curvature_sums`."""
         weights, means = self.sums["columns"][:, 0], as_float64(self.sums["columns"] @ hat.whitener)
         squares = np.einsum("ij,ij->i", means, means)
         is_fitted = squares > _ALL_BUT_ONE * weights
-        directions = means[is_fitted] / np.sqrt(squares[is_fitted, None])
-        variances = np.sum((self.scores(bread) @ bread.factor.T) ** 2, axis=0)
-        least = 1e-10
-        if bread.outputs == 1 and weights.any():
-            least = 1e-14 * self.sums["squares"].sum() / weights.sum()
-        is_nothing: Mask = variances < least * np.sum(bread.factor**2, axis=1)
-        return for_every_score(bread, moved_by(hat, directions)) | is_nothing
+        return ExactFits(
+            squared_moves(hat, means[is_fitted] / np.sqrt(squares[is_fitted, None])),
+            squared_moves(bread, scores),
+            float(self.sums["squares"].sum()),
+            float(weights.sum()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ExactFits:
+    """Sums over whole groups, which tell what the model fits exactly.
+
+    If the columns span the indicator of a group, its residuals sum to 0 whatever its errors are.
+    Then its mean row has leverage 1: ‖Wᵀ Σ w c x‖² = Σ w c, for curvatures c. Other terms of a
+    single group, such as its own slope, show by a variance of next to nothing. W is that of `hat`:
+    see `of_one_score`.
+    """
+
+    moves: Floats  # of each column, along the mean rows of leverage 1
+    variances: Floats
+    squares: float
+    weight: float
+
+    def __add__(self, other: ExactFits) -> ExactFits:
+        return ExactFits(*merge((*vars(self).values(),), (*vars(other).values(),)))
+
+    def unknown(self, bread: Bread, hat: Bread) -> Mask:
+        least = 1e-14 * self.squares / self.weight if bread.outputs == 1 and self.weight else 1e-10
+        is_nothing: Mask = self.variances < least * np.sum(bread.factor**2, axis=1)
+        return for_every_score(bread, is_moved(hat, self.moves, 1e-10)) | is_nothing
 
 
 class RowGroups:

@@ -11,7 +11,7 @@ import numpy as np
 from leastwise import tuning
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, option
-from leastwise.inference.sandwich.clustered import PLACEBO_ADVICE, count_clusters, keys_by_way
+from leastwise.inference.sandwich.clustered import PLACEBO_ADVICE, keys_by_way, require_two_clusters
 from leastwise.inference.sandwich.groups import (
     GroupSums,
     RowGroups,
@@ -81,7 +81,7 @@ class ClusterDeletions:
 
     @classmethod
     def _of_tables(cls, bread: Bread, sums: GroupSums) -> ClusterDeletions:
-        count_clusters(sums)
+        require_two_clusters(len(sums))
         steps, hats = sums.scores(bread), sums.sums["hats"]
         # The traces sum to the rank, so few clusters can be near a leverage of 1.
         influential = np.flatnonzero(np.trace(hats, axis1=1, axis2=2) > 0.5)
