@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from leastwise.tuning import SMALL_GRAM_COLUMNS
+from leastwise.tuning import POOL_CELLS, SMALL_GRAM_COLUMNS
 
 FORMULA_LENGTH = 200_000
 FORMULA_NESTING = 50
@@ -27,6 +27,8 @@ MODEL_FILE_NESTING = 32
 
 # A direct fit holds about this many tables of columns × columns at its peak.
 _TABLES_AT_PEAK = 16
+# And a fit with random effects at least this many of levels × columns.
+_LEVEL_TABLES_AT_PEAK = 6
 
 
 @functools.cache
@@ -66,6 +68,10 @@ def control_group_caps(root: Path) -> Iterator[int]:
 def holds_gram(columns: int) -> bool:
     """Finding the memory takes an import, which a small matrix is spared."""
     return columns <= SMALL_GRAM_COLUMNS or columns <= dense_width()
+
+
+def holds_level_sums(cells: int) -> bool:
+    return cells <= POOL_CELLS or 8 * _LEVEL_TABLES_AT_PEAK * cells <= memory()
 
 
 def dense_width() -> int:

@@ -7,7 +7,7 @@ from mixed.dense import quietly, rows, sds_of
 from numpy.testing import assert_allclose
 
 import leastwise as lw
-from leastwise import tuning
+from leastwise import limits, tuning
 
 
 def test_random_effects_need_no_terms(tmp_path):
@@ -47,3 +47,11 @@ def test_a_leak_is_found_inside_a_curve(term):
     assert "leak" in [one.kind for one in quietly(f"y ~ x + z + {term}", data).findings(data)]
     sound = data.with_columns(y=pl.col("later").sqrt() + 0.01 * pl.col("x"))
     assert "leak" not in [one.kind for one in quietly(f"y ~ x + z + {term}", sound).findings(sound)]
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_rows": 5}, {"loss": "poisson"}])
+def test_sums_by_level_that_memory_cannot_hold_are_refused(monkeypatch, options):
+    monkeypatch.setattr(limits, "POOL_CELLS", 0)
+    monkeypatch.setattr(limits, "memory", lambda: 1_500)
+    with pytest.raises(lw.DataError, match="more memory than there is"):
+        lw.fit("count ~ x + z + (1 | a)", rows(), **options)

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from leastwise import limits
 from leastwise.arrays import Floats, Ints
 from leastwise.compiled import calls
 from leastwise.compiled.arguments import Rows
+from leastwise.errors import DataError
 from leastwise.matrix import Batch
 from leastwise.matrix.groups import GroupedBatch, GroupRows
 from leastwise.matrix.keys import union
@@ -35,7 +37,7 @@ class LevelSums:
     @classmethod
     def of(cls, rows: GroupRows, batch: Batch, origin: Floats) -> LevelSums:
         x, (count, _), levels = batch.x, rows.values.shape, len(rows.keys)
-        own, cross = np.zeros((count, levels, count)), np.zeros((count, levels, x.width + 2))
+        own, cross = np.zeros((count, levels, count)), _table(count, levels, x.width + 2)
         at, cells = np.r_[x.dense_at + 1, x.width + 1], Rows(x.dense, batch.y, batch.weights)
         calls.products_by_level(cells, x.entries, origin[at], at, rows.values, rows.codes, cross)
         if count == 1:
@@ -161,6 +163,17 @@ class MixedSums:
         return MixedSums(products, tuple(levels), self.pairs)
 
 
+def _table(count: int, levels: int, width: int) -> Floats:
+    """Zeros for sums by level, if a fit has room for its copies of them."""
+    if not limits.holds_level_sums(count * levels * width):
+        raise DataError(
+            f"random effects for {levels:,} levels or more, beside {width - 2:,} columns of terms, "
+            "need more memory than there is.\nMake a category of many levels a random effect too, "
+            "(1 | column); or absorb the levels: y ~ x | group."
+        )
+    return np.zeros((count, levels, width))
+
+
 def _places(known: Sequence[Hashable], wanted: Sequence[Hashable]) -> Ints:
     """Of the constant and the wanted columns among [1, known]; one past the end if absent."""
     places = {key: place for place, key in enumerate(known, start=1)}
@@ -181,7 +194,7 @@ def _level_total(
 def _added(levels: int, parts: Sequence[tuple[Floats, Floats, Ints | slice]]) -> Floats:
     """The sum of tables by level. Each has a step to its own origin, and its levels' places."""
     count, _, width = parts[0][0].shape
-    sums, every = np.zeros((count, levels, width)), np.arange(levels)
+    sums, every = _table(count, levels, width), np.arange(levels)
     for tables, step, places in parts:
         own = every if isinstance(places, slice) else places
         for table, total in zip(tables, sums, strict=True):
