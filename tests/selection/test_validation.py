@@ -1,8 +1,6 @@
 """Every route of `cross_validate` against fitting and predicting fold by fold."""
 
 import json
-import subprocess
-import sys
 import warnings
 
 import mpmath
@@ -300,11 +298,10 @@ def test_refusals(formulas, options, message):
         lw.cross_validate(formulas, table(), **options)
 
 
-def test_the_command_ranks_and_gives_json(tmp_path):
+def test_the_command_ranks_and_gives_json(run, tmp_path):
     table().write_csv(tmp_path / "t.csv")
     long = "y ~ " + " + ".join(f"I(x^{power})" for power in range(1, 8)) + " + z + g"
-    command = [sys.executable, "-m", "leastwise", "cv", "y ~ 1", tmp_path / "t.csv", "--vs", long]
-    found = json.loads(subprocess.run([*command, "--json"], capture_output=True, check=True).stdout)
+    found = json.loads(run("cv", "y ~ 1", "t.csv", "--vs", long, "--json").stdout)
     result = lw.cross_validate(["y ~ 1", long], table())
     assert found["scores"] == pytest.approx(result.scores)
     assert (found["metric"], found["best"]) == ("mse", result.best)

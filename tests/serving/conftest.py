@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import sqlite3
@@ -22,8 +23,13 @@ def fetched(cursor, contributions):
     return pl.DataFrame(rows, {one[0]: pl.Float64 for one in cursor.description}, orient="row")
 
 
+@functools.cache
+def duckdb_instance():
+    return duckdb.connect()
+
+
 def in_duckdb(model, frame, contributions=False):
-    with duckdb.connect() as database:
+    with duckdb_instance().cursor() as database:
         database.execute("SET TimeZone = 'America/Lima'")  # which must not matter
         database.register("given", frame.to_arrow())
         columns = model.to_sql(contributions=contributions)

@@ -181,7 +181,7 @@ def test_polars_gets_no_branch_for_each_level_of_a_crossed_category():
 )
 @pytest.mark.parametrize("z", [0.0, -1.0, np.inf])
 def test_a_row_that_predict_refuses_gets_no_answer(formula, z, engine):
-    model, row = lw.fit(formula, TRAIN, fill=True), pl.DataFrame({"z": [z]})
+    model, row = with_gaps_filled(formula), pl.DataFrame({"z": [z]})
     with pytest.raises(lw.DataError):
         model.predict(row)
     try:
@@ -190,6 +190,11 @@ def test_a_row_that_predict_refuses_gets_no_answer(formula, z, engine):
         if type(fault).__module__ != "psycopg.errors":
             raise
         assert fault.sqlstate.startswith("22")  # PostgreSQL's own error of data
+
+
+@functools.cache
+def with_gaps_filled(formula):
+    return lw.fit(formula, TRAIN, fill=True)
 
 
 def test_the_command_writes_levels_in_utf8_whatever_the_locale(run, tmp_path):
