@@ -142,7 +142,7 @@ def test_penalties(l1_ratio, loss, solver):
     def slack(p):
         return [0.2 - slopes(p)[0] + slopes(p)[2], slopes(p)[1] - 0.3]
 
-    bounds, rules = [(None, None)] + [(0, None)] * 8, {"type": "ineq", "fun": slack}
+    bounds, rules = [(-5, 5)] + [(0, 5)] * 8, {"type": "ineq", "fun": slack}
     p = minimize(cost, np.zeros(9), bounds=bounds, constraints=rules, tol=1e-15).x
     close(coef(model), [p[0], *slopes(p)], atol=2e-6)
     assert (coef(model)[1:] == 0).tolist() == (np.abs(slopes(p)) < 1e-7).tolist()
