@@ -41,7 +41,7 @@ class Steps(Margin):
     def splines(self, x: Floats, knots: Floats) -> tuple[Ints, Floats]:
         if len(knots) < 2:
             return np.zeros(len(x), dtype=np.int32), np.array([np.ones(len(x)), np.zeros(len(x))])
-        return calls.b_splines(x.clip(knots[0], knots[-1]), self._padded(knots), self.degree)
+        return calls.b_splines(x.clip(knots[0], knots[-1]), self._knot_sequence(knots), self.degree)
 
     def directions(self, knots: Floats, means: Floats | None = None) -> tuple[Floats, Floats]:
         """Cosines of rising frequency. Each costs its sum of squared steps between knots."""
