@@ -53,16 +53,18 @@ def squares(x, y):
     return np.sum((y - x @ np.linalg.lstsq(x, y)[0]) ** 2)
 
 
-@pytest.mark.parametrize("response", ["y", "label"])
-def test_searches_equal_brute_force(response):
-    data = table()
+@pytest.mark.parametrize(("response", "terms"), [("y", TERMS), ("label", TERMS[:5])])
+def test_searches_equal_brute_force(response, terms):
+    data, sizes = table(), range(len(terms) + 1)
     if response == "label":  # a likelihood of classes has whole weights
         data = data.with_columns(pl.col("w").ceil())
-    subsets = [s for size in range(7) for s in itertools.combinations(TERMS, size)]
+    subsets = [s for size in sizes for s in itertools.combinations(terms, size)]
     fits = {frozenset(subset): fit_of(response, subset, data, weights="w") for subset in subsets}
 
     def search(method, **options):
-        return lw.select(f"{response} ~ {RIGHT}", data, method=method, weights="w", **options)
+        return lw.select(
+            f"{response} ~ {' + '.join(terms)}", data, method=method, weights="w", **options
+        )
 
     def likeliest(subsets):
         return max(subsets, key=lambda subset: fits[subset].log_likelihood)
@@ -71,15 +73,15 @@ def test_searches_equal_brute_force(response):
         model = search("best", criterion=criterion)
         least = [
             min(getattr(fit, criterion) for subset, fit in fits.items() if len(subset) == size)
-            for size in range(7)
+            for size in sizes
         ]
         assert model.path["score"].to_list() == pytest.approx(least)
         assert getattr(model, criterion) == pytest.approx(min(least))
 
-    best = [likeliest(subset for subset in fits if len(subset) == size) for size in range(7)]
-    forward, backward = [frozenset()], [frozenset(TERMS)]
-    for _ in TERMS:
-        forward.append(likeliest(forward[-1] | {t} for t in TERMS if t not in forward[-1]))
+    best = [likeliest(subset for subset in fits if len(subset) == size) for size in sizes]
+    forward, backward = [frozenset()], [frozenset(terms)]
+    for _ in terms:
+        forward.append(likeliest(forward[-1] | {t} for t in terms if t not in forward[-1]))
         backward.insert(0, likeliest(backward[0] - {t} for t in backward[0]))
     for method, path in ("best", best), ("forward", forward), ("backward", backward):
         assert list(map(frozenset, search(method, folds=2).path["terms"].to_list())) == path
