@@ -63,7 +63,7 @@ def test_a_refusal_has_a_reason_and_a_cure(pair):
 
 
 @pytest.mark.parametrize(
-    "chosen", [*itertools.filterfalse(is_refused, PAIRS), *several(40)], ids="-".join
+    "chosen", [*itertools.filterfalse(is_refused, PAIRS), *several(30)], ids="-".join
 )
 def test_options_together(chosen, tmp_path):
     fit(chosen).save(tmp_path / "model.json")

@@ -43,9 +43,11 @@ def test_their_unit_changes_no_smoothness_deviance_or_influence(terms, tmp_path)
     np.testing.assert_allclose(*found, rtol=1e-5, atol=1e-9)
 
 
-def test_a_selected_model_has_the_same_sigma():
+def test_a_selected_model_and_one_of_several_are_the_fit_made_alone():
+    alone = lw.fit("y ~ x", ROWS, **SAMPLE)
     chosen = lw.select("y ~ x", ROWS, method="forward", **SAMPLE)
-    assert chosen.sigma == pytest.approx(lw.fit("y ~ x", ROWS, **SAMPLE).sigma)
+    for model in chosen, lw.fit("c(y, count) ~ x", ROWS, **SAMPLE)["y"]:
+        assert [model.sigma, *model.std_error] == pytest.approx([alone.sigma, *alone.std_error])
 
 
 def test_they_give_no_aic_and_scores_count_people():

@@ -48,7 +48,9 @@ def fit_responses(
             raise UsageError(f"the response {quoted(name)} is named twice.\nName it once.")
     for data in datasets:
         refuse_early(request, data)
-    is_summed = not request.settings.needs_lasso_solver and all(
+    # Sampling weights are scaled by their mean in each response's own rows.
+    are_apart = request.settings.needs_lasso_solver or request.settings.has_sampling_weights
+    is_summed = not are_apart and all(
         data.design.classes is None and sums_suffice(request, data.design) for data in datasets
     )
     if not is_summed or request.settings.is_robust or any(design_of(it).learns for it in datasets):
