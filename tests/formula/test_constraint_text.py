@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from leastwise import UsageError
-from leastwise.formula.hypotheses import read_constraints
+from leastwise.formula.language.hypotheses import read_constraints
 
 TERMS = ["Intercept", "a.b", "I(x > 1)", "g[<=5]", "2"]
 

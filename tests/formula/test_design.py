@@ -12,9 +12,9 @@ from leastwise import DataError, UsageError
 from leastwise.formula import SeenLevels
 from leastwise.formula.counting import levels_in
 from leastwise.formula.level_warnings import identifiers, level_warnings
-from leastwise.formula.levels import ListedLevels
 from leastwise.formula.new_levels import unseen_rows
 from leastwise.formula.saving import from_dict, to_dict
+from leastwise.formula.values.levels import ListedLevels
 from leastwise.matrix.keys import distinct
 from leastwise.sources.table import Kind, Want
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import leastwise as lw
-from leastwise.formula.formula import parse
+from leastwise.formula.language.formula import parse
 
 ROW = np.arange(1, 41)
 X = (ROW * 37 % 41) ** 1.5 / 10

@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 import pytest
 
-from leastwise.formula.levels import KeyedLevels, ListedLevels
+from leastwise.formula.values.levels import KeyedLevels, ListedLevels
 
 TEXTS = ["rye", "Oat", "barley", "rye", "oat", "NA", "spelt"]
 NUMBERS = [2.5, -1.0, float("inf"), 2.5, 10.0, 0.0, -1.0]

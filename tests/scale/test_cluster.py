@@ -18,7 +18,8 @@ import leastwise as lw
 from leastwise import tuning
 from leastwise.running import cluster
 from leastwise.running.cluster import Cluster
-from leastwise.sources import Want, as_source, delimited, sheet
+from leastwise.sources import Want, as_source, sheet
+from leastwise.sources.readers import delimited
 
 FRAME = table(1200).sort_values("g", ascending=False)
 

@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from leastwise.sources import Want, as_source, delimited, revising_kinds, scan
+from leastwise.sources import Want, as_source, revising_kinds, scan
+from leastwise.sources.readers import delimited
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from leastwise import DataError, LeastwiseError, UsageError, limits
-from leastwise.sources import Want, as_source, delimited, scan, verbatim
+from leastwise.sources import Want, as_source, scan, verbatim
+from leastwise.sources.readers import delimited
 
 NAMES = ["price", "area", "town"]
 ROWS = [(1.5, 20.0, "Zürich"), (2.25, 31.0, "Évora"), (-4.0, 7.0, "Bath")]

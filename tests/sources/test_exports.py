@@ -16,7 +16,8 @@ import pytest
 import xlsxwriter
 
 from leastwise import DataError, fit
-from leastwise.sources import Want, jsonlines, readstat, scan, sheet
+from leastwise.sources import Want, scan, sheet
+from leastwise.sources.readers import jsonlines, readstat
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(

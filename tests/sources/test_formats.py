@@ -12,7 +12,8 @@ import xlsxwriter
 from sklearn.datasets import dump_svmlight_file
 
 from leastwise import DataError, fit
-from leastwise.sources import SPARSE_TYPE, Kind, scan, sheet, svmlight
+from leastwise.sources import SPARSE_TYPE, Kind, scan, sheet
+from leastwise.sources.readers import svmlight
 
 FRAME = pl.DataFrame({"x": np.arange(100.0), "g": list("abcd") * 25})
 

@@ -13,7 +13,7 @@ import pyarrow.feather
 import pytest
 
 from leastwise import DataError, LeastwiseError, fit
-from leastwise.sources import frames
+from leastwise.sources.readers import frames
 
 LINE = {"y": [1.0, 3, 5, 7], "x": [0, 1, 2, 3]}
 ODD = pa.table(

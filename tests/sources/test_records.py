@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from leastwise import DataError, LeastwiseWarning, fit
-from leastwise.sources import jsonlines
+from leastwise.sources.readers import jsonlines
 
 RNG = np.random.default_rng(0)
 FRAME = pl.DataFrame({name: RNG.normal(size=60) for name in ("y", "x", "late")})

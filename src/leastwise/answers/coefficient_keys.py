@@ -6,8 +6,8 @@ from itertools import compress
 from typing import NamedTuple
 
 from leastwise.formula import FormulaDesign
-from leastwise.formula.labels import spell_level
-from leastwise.formula.layout import Axis
+from leastwise.formula.values.labels import spell_level
+from leastwise.formula.values.layout import Axis
 from leastwise.results import Fit
 
 

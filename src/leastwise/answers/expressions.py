@@ -12,7 +12,7 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import UsageError, quoted
-from leastwise.formula.hypotheses import EXAMPLE, Reader, normal_form
+from leastwise.formula.language.hypotheses import EXAMPLE, Reader, normal_form
 from leastwise.results import Fit
 
 _END_OF_TERM = re.compile(r"(?<=\S)(?=(\s*(?:==?\s*0\s*)?)(?:,|\Z))")

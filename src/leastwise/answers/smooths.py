@@ -8,7 +8,7 @@ import re
 from leastwise.arrays import Ints
 from leastwise.errors import UsageError, listed, quoted
 from leastwise.formula import FormulaDesign, Term
-from leastwise.formula.hypotheses import normal_form
+from leastwise.formula.language.hypotheses import normal_form
 from leastwise.inference.smooth_tests import SmoothTest
 from leastwise.results import Fit
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from leastwise.arrays import Floats
 from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.layout import Axis, ColumnGroup
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.layout import Axis, ColumnGroup
 
 
 def has_full_coding(design: Design) -> bool:

@@ -12,7 +12,7 @@ from leastwise.answers.refits import is_settled
 from leastwise.answers.sum_coding import has_full_coding, sum_coded_rows
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import Caveat, UsageError, listed, quoted
-from leastwise.formula.layout import Term
+from leastwise.formula.values.layout import Term
 from leastwise.results import Fit
 
 TYPES = {1: "I", 2: "II", 3: "III"}

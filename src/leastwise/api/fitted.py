@@ -54,7 +54,7 @@ class Fitted:
 
     def __getitem__(self, term: str) -> float:
         """One coefficient, by its name."""
-        from leastwise.formula.hypotheses import place_of
+        from leastwise.formula.language.hypotheses import place_of
 
         if not isinstance(term, str):  # as when Python takes a model for a list
             raise TypeError("a coefficient is looked up by its name, as in model['x'].")

@@ -8,11 +8,11 @@ from functools import partial
 import polars as pl
 
 from leastwise.errors import Caveat, DataError, nearest, option, quoted
-from leastwise.formula.arithmetic import EQUALITIES
-from leastwise.formula.comparisons import Comparison
-from leastwise.formula.condition import Condition
-from leastwise.formula.constants import as_level
-from leastwise.formula.labels import fold_case
+from leastwise.formula.language.arithmetic import EQUALITIES
+from leastwise.formula.values.comparisons import Comparison
+from leastwise.formula.values.condition import Condition
+from leastwise.formula.values.constants import as_level
+from leastwise.formula.values.labels import fold_case
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream
 from leastwise.sources import Chunk

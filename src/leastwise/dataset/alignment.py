@@ -11,7 +11,7 @@ from leastwise.dataset.dataset import Given
 from leastwise.errors import Caveat, UsageError
 from leastwise.formula import Design
 from leastwise.formula.column_names import places_by_name
-from leastwise.sources.frames import is_a
+from leastwise.sources.readers.frames import is_a
 
 
 def column_names(x: Any) -> list[str] | None:

@@ -16,8 +16,8 @@ from leastwise.arrays import Ints
 from leastwise.dataset.dataset import Dataset
 from leastwise.dataset.tables import TableCoder, complete_rows
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.labels import keys_of
-from leastwise.formula.levels import KeyedLevels
+from leastwise.formula.values.labels import keys_of
+from leastwise.formula.values.levels import KeyedLevels
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from leastwise.arrays import Ints, Mask
 from leastwise.errors import DataError, listed, quoted
-from leastwise.formula.labels import keys_of
-from leastwise.formula.syntax import Lagged
+from leastwise.formula.language.syntax import Lagged
+from leastwise.formula.values.labels import keys_of
 from leastwise.sources import Chunk
 from leastwise.sources.time_steps import TimeStep
 

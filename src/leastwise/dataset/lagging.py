@@ -13,9 +13,9 @@ import polars as pl
 
 from leastwise.dataset.histories import History
 from leastwise.errors import Caveat, DataError, UsageError, quoted
-from leastwise.formula.formula import strictest
-from leastwise.formula.lags import refuse_lags, series_wants
-from leastwise.formula.syntax import Lagged, Series, source_of
+from leastwise.formula.language.formula import strictest
+from leastwise.formula.language.lags import refuse_lags, series_wants
+from leastwise.formula.language.syntax import Lagged, Series, source_of
 from leastwise.matrix.keys import Distinct
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Runner, Stream, for_dask

@@ -11,8 +11,8 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.errors import DataError
 from leastwise.formula import FormulaDesign, SeenLevels
 from leastwise.formula.groupings import CodedGrouping
-from leastwise.formula.layout import Layout
-from leastwise.formula.learning import saturate_pieces
+from leastwise.formula.values.layout import Layout
+from leastwise.formula.values.learning import saturate_pieces
 from leastwise.matrix.groups import GroupedBatch
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk

@@ -17,14 +17,15 @@ from leastwise.dataset.tables import TableCoder, open_table, sample_strata
 from leastwise.errors import DataError, UsageError, announce, counted, option
 from leastwise.formula import ArrayDesign, Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.assembly import UnseenLevel
-from leastwise.formula.condition import Condition
-from leastwise.formula.levels import KeyedLevels
-from leastwise.formula.syntax import Name, source_of
+from leastwise.formula.language.syntax import Name, source_of
+from leastwise.formula.values.assembly import UnseenLevel
+from leastwise.formula.values.condition import Condition
+from leastwise.formula.values.levels import KeyedLevels
 from leastwise.losses import Loss
 from leastwise.matrix import Batch
 from leastwise.running.stream import Runner
-from leastwise.sources import Chunk, Scan, Source, Want, as_source, verbatim, zones
+from leastwise.sources import Chunk, Scan, Source, Want, as_source, verbatim
+from leastwise.sources.cells import zones
 from leastwise.sources.table import column_name, view
 
 OPTIONAL_ROLES = ("cluster", "strata", "time", "where")  # left out if the data lack them

@@ -15,13 +15,13 @@ import polars as pl
 from leastwise.arrays import Ints
 from leastwise.dataset.label_views import labels_in
 from leastwise.errors import UsageError
-from leastwise.formula.condition import Condition
-from leastwise.formula.labels import keys_of
-from leastwise.formula.syntax import source_of
+from leastwise.formula.language.syntax import source_of
+from leastwise.formula.values.condition import Condition
+from leastwise.formula.values.labels import keys_of
 from leastwise.sources import Source, Want
 
 if TYPE_CHECKING:
-    from leastwise.formula.computed import Computed
+    from leastwise.formula.values.computed import Computed
 
 # How to read the column that has each role.
 _WANTS = {
@@ -87,7 +87,7 @@ def computed_roles(
     found: dict[str, Computed] = {}
     numbers = (roles[role] for role in roles if _WANTS.get(role) is Want.NUMBER)
     for text in filter(_OPERATOR.search, numbers):
-        from leastwise.formula.computed import Computed
+        from leastwise.formula.values.computed import Computed
 
         mentioned = [text]
         with contextlib.suppress(UsageError):

@@ -16,7 +16,7 @@ import polars as pl
 from leastwise.arrays import Ints
 from leastwise.dataset.roles import cluster_keys, role_wants
 from leastwise.errors import DataError, quoted
-from leastwise.formula.condition import Condition
+from leastwise.formula.values.condition import Condition
 from leastwise.matrix.keys import Index, combine_keys, tally
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk

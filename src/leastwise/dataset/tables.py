@@ -34,15 +34,15 @@ from leastwise.dataset.roles import (
 )
 from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.formula import Formula, FormulaDesign, SeenLevels
-from leastwise.formula.calculator import Calculator
-from leastwise.formula.columns import fill_gaps
-from leastwise.formula.comparisons import comparisons, refuse_slips, views
-from leastwise.formula.condition import Condition
 from leastwise.formula.counting import levels_in, saturated_matrix
-from leastwise.formula.levels import KeyedLevels
+from leastwise.formula.language.syntax import Lagged, Name, columns, source_of
 from leastwise.formula.new_levels import new_levels, refuse_new_levels, unseen_rows, unsettled_rows
-from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Lagged, Name, columns, source_of
+from leastwise.formula.values.calculator import Calculator
+from leastwise.formula.values.columns import fill_gaps
+from leastwise.formula.values.comparisons import comparisons, refuse_slips, views
+from leastwise.formula.values.condition import Condition
+from leastwise.formula.values.levels import KeyedLevels
+from leastwise.formula.values.states import Coding
 from leastwise.losses import Loss
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.running.stream import Runner, Stream
@@ -52,7 +52,7 @@ from leastwise.summaries.census import Census, Extent
 
 if TYPE_CHECKING:
     from leastwise.dataset.sampling import SampleStrata
-    from leastwise.formula.computed import Computed
+    from leastwise.formula.values.computed import Computed
 
 
 def open_table(

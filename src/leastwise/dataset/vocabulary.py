@@ -13,7 +13,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.compiled.calls import hash_texts
 from leastwise.dataset.dataset import STREAM_HEAD_ROWS, Dataset, admit_rows
 from leastwise.formula import FormulaDesign
-from leastwise.formula.syntax import Call
+from leastwise.formula.language.syntax import Call
 from leastwise.sources import Chunk
 from leastwise.transforms.words import Words
 

@@ -27,7 +27,7 @@ from leastwise.errors import DataError, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.formula import ArrayDesign, parse
-from leastwise.formula.syntax import Name, show
+from leastwise.formula.language.syntax import Name, show
 from leastwise.losses import Loss, named_loss
 from leastwise.matrix import Batch
 from leastwise.responses.base import Label

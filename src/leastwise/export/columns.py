@@ -9,11 +9,12 @@ import numpy as np
 
 from leastwise.errors import UsageError, quoted
 from leastwise.expression import Tree, Value, first, lookup, of
-from leastwise.formula.syntax import Lagged
-from leastwise.sources import ColumnType, Kind, zones
-from leastwise.sources.cells import BOOLEANS
-from leastwise.sources.codes import as_fitted
-from leastwise.sources.dates import MICROSECONDS_A_DAY
+from leastwise.formula.language.syntax import Lagged
+from leastwise.sources import ColumnType, Kind
+from leastwise.sources.cells import zones
+from leastwise.sources.cells.codes import as_fitted
+from leastwise.sources.cells.dates import MICROSECONDS_A_DAY
+from leastwise.sources.cells.spelling import BOOLEANS
 
 _TRUTHS = BOOLEANS | {"1": True, "0": False, "1.0": True, "0.0": False}
 _TRUTH_WORDS = dict.fromkeys(("yes", "y", "true", "t"), "true")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from leastwise.sources.cells import INVISIBLE, WHITESPACE
+from leastwise.sources.cells.spelling import INVISIBLE, WHITESPACE
 
 _CALENDAR = {"year": "%Y", "month": "%m", "day": "%d"}
 _SAME_NAME = ("exp", "sqrt", "sin", "cos", "floor", "ceil", "log2", "log10", "lower", "coalesce")
@@ -24,7 +24,7 @@ class Dialect:
 
 
 def _tidy_steps(characters: Callable[[str], str], composed: str) -> str:
-    """The steps of `sources.cells.tidy`, with '' for a gap."""
+    """The steps of `sources.cells.spelling.tidy`, with '' for a gap."""
     text = "CAST({0} AS TEXT)"
     for old, new in INVISIBLE.items():
         text = f"REPLACE({text}, {characters(old)}, '{new}')"

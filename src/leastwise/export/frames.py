@@ -10,9 +10,9 @@ import polars as pl
 
 from leastwise.export.prediction import prediction
 from leastwise.expression import Tree, Value
-from leastwise.formula.arithmetic import TESTS
+from leastwise.formula.language.arithmetic import TESTS
 from leastwise.results import Fit
-from leastwise.sources.cells import tidy_expression
+from leastwise.sources.cells.spelling import tidy_expression
 
 _SIGNS: dict[str, Callable[[pl.Expr, pl.Expr], pl.Expr]] = TESTS | {
     "+": operator.add,

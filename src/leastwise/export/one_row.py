@@ -22,16 +22,17 @@ from leastwise.errors import UsageError
 from leastwise.export.prediction import checked_scores
 from leastwise.export.python import Cell, Unwritable, to_python
 from leastwise.formula import FormulaDesign
-from leastwise.formula.arithmetic import REMAINDERS
-from leastwise.formula.syntax import Chain, Name, walk
+from leastwise.formula.language.arithmetic import REMAINDERS
+from leastwise.formula.language.syntax import Chain, Name, walk
 from leastwise.matrix import Batch, Matrix
 from leastwise.results import Fit
-from leastwise.sources import Kind, totals, zones
-from leastwise.sources.cells import BOOLEANS, tidy
-from leastwise.sources.dates import MICROSECONDS_A_DAY
-from leastwise.sources.frames import is_a
+from leastwise.sources import Kind, totals
+from leastwise.sources.cells import zones
+from leastwise.sources.cells.dates import MICROSECONDS_A_DAY
+from leastwise.sources.cells.kinds import is_plain_word
+from leastwise.sources.cells.spelling import BOOLEANS, tidy
 from leastwise.sources.headers import matches
-from leastwise.sources.kinds import is_plain_word
+from leastwise.sources.readers.frames import is_a
 from leastwise.transforms.categories import MISSING, OTHER
 
 _MOST_COEFFICIENTS = 50_000  # with the effects of levels; more would take seconds to write out

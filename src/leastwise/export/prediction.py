@@ -24,10 +24,10 @@ from leastwise.expression import (
     total,
 )
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.factors import Factor, Role
 from leastwise.formula.groupings import CodedGrouping
-from leastwise.formula.layout import Axis, Layout
-from leastwise.formula.syntax import Call, Chain, Negation, Node
+from leastwise.formula.language.syntax import Call, Chain, Negation, Node
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.layout import Axis, Layout
 from leastwise.links import Log1p
 from leastwise.results import Fit
 from leastwise.results.contributions import BASE, Contributions

@@ -22,11 +22,9 @@ from leastwise.expression import (
     sharing,
     total,
 )
-from leastwise.formula.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
-from leastwise.formula.comparisons import Comparison, equated_texts, is_single_test, is_time_span
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.factors import Factor
-from leastwise.formula.syntax import (
+from leastwise.formula.language.arithmetic import EQUALITIES, REMAINDERS, TESTS, is_text
+from leastwise.formula.language.syntax import (
     Call,
     Chain,
     Literal,
@@ -37,8 +35,15 @@ from leastwise.formula.syntax import (
     columns,
     show,
 )
+from leastwise.formula.values.comparisons import (
+    Comparison,
+    equated_texts,
+    is_single_test,
+    is_time_span,
+)
+from leastwise.formula.values.factors import Factor
 from leastwise.sources import Kind
-from leastwise.sources.dates import MICROSECONDS_A_DAY
+from leastwise.sources.cells.dates import MICROSECONDS_A_DAY
 from leastwise.transforms.bands import Bands
 from leastwise.transforms.base import Numeric
 from leastwise.transforms.categories import MISSING, Level

@@ -27,10 +27,10 @@ from leastwise.fitting.inference import make_fit
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula, FormulaDesign
-from leastwise.formula.factors import Role
 from leastwise.formula.level_warnings import respelling_warnings
-from leastwise.formula.levels import KeyedLevels
 from leastwise.formula.response import event_code, has_events, no_events
+from leastwise.formula.values.factors import Role
+from leastwise.formula.values.levels import KeyedLevels
 from leastwise.losses import Squared
 from leastwise.results import Fit, Settings
 from leastwise.results.groups import GroupFits, JointFits

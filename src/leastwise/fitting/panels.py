@@ -17,7 +17,7 @@ from leastwise.fitting.instruments import InstrumentTester, about_weak_instrumen
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.two_stages import TwoStages
 from leastwise.formula import FormulaDesign
-from leastwise.formula.endogeneity import refuse_endogenous_controls
+from leastwise.formula.language.endogeneity import refuse_endogenous_controls
 from leastwise.losses import Loss, Squared
 from leastwise.matrix import Batch
 from leastwise.matrix.effects import Effects

@@ -14,7 +14,7 @@ from leastwise.dataset.tables import plan_tables
 from leastwise.errors import UsageError, as_whole_number
 from leastwise.fitting.refusals import check_options
 from leastwise.formula import Design, Formula, parse
-from leastwise.formula.states import Coding
+from leastwise.formula.values.states import Coding
 from leastwise.losses import Loss, Squared, loss_class, named_loss
 from leastwise.results import Settings
 from leastwise.running.cluster import runner_for
@@ -80,7 +80,7 @@ class Request:
         start = _LIST.match(formula) if isinstance(formula, str) else None
         if not start or (start[1] == "cbind" and type(self._named_loss) is not Squared):
             return None
-        from leastwise.formula.several import formula_for_each
+        from leastwise.formula.language.several import formula_for_each
 
         return formula_for_each(formula)
 

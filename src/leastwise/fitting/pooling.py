@@ -22,7 +22,7 @@ from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import least_squares, make_problem
 from leastwise.fitting.serving import with_smearing_and_words
 from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.lags import refuse_lags
+from leastwise.formula.language.lags import refuse_lags
 from leastwise.formula.level_warnings import level_warnings
 from leastwise.formula.pooling import change_of_basis, have_same_frozen, pool_designs, pool_formulas
 from leastwise.formula.training import train_for_pooling

@@ -21,7 +21,7 @@ from leastwise.errors import DataError, UsageError, option, quoted
 from leastwise.fitting.plan import Request, refuse_early, sums_suffice
 from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import fit_dataset, least_squares
-from leastwise.formula.learning import learners
+from leastwise.formula.values.learning import learners
 from leastwise.matrix.doubledouble import FULL_DEPTH, as_float64
 from leastwise.results import Fit, Settings
 from leastwise.results.responses import Multivariate, ResponseFits

@@ -23,9 +23,9 @@ from leastwise.fitting.ranges import check_range
 from leastwise.fitting.route import about_identifiers
 from leastwise.fitting.windows import Window, as_datetimes
 from leastwise.formula import SeenLevels
+from leastwise.formula.language.syntax import Lagged
 from leastwise.formula.level_warnings import respelling_warnings
-from leastwise.formula.levels import KeyedLevels
-from leastwise.formula.syntax import Lagged
+from leastwise.formula.values.levels import KeyedLevels
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import FULL_DEPTH
 from leastwise.results.groups import level_frame

@@ -10,7 +10,7 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, UsageError, nearest, option, quoted
 from leastwise.fitting.plan import Request
-from leastwise.formula.syntax import is_call
+from leastwise.formula.language.syntax import is_call
 from leastwise.responses import Classes
 from leastwise.responses.retransformation import Retransformation
 from leastwise.results import Fit

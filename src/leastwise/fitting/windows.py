@@ -13,8 +13,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, UsageError, as_whole_number, option, quoted
-from leastwise.sources import ColumnType, Kind, zones
-from leastwise.sources.dates import MICROSECONDS_A_DAY
+from leastwise.sources import ColumnType, Kind
+from leastwise.sources.cells import zones
+from leastwise.sources.cells.dates import MICROSECONDS_A_DAY
 
 # With no more digits than Polars can add up.
 _SPAN = re.compile(r"(?:[0-9]{1,9}(?:us|ms|s)|[0-9]{1,6}(?:mo|m|h|d|w|q|y)){1,4}|[0-9]{1,15}i")

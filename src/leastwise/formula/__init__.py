@@ -6,8 +6,8 @@ text ─tokens, parser─▶ syntax tree ─terms─▶ `Formula` ─factors, co
 
 from leastwise.formula.base import ArrayDesign, Design
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.formula import Formula, parse
-from leastwise.formula.layout import Term
-from leastwise.formula.levels import SeenLevels
+from leastwise.formula.language.formula import Formula, parse
+from leastwise.formula.values.layout import Term
+from leastwise.formula.values.levels import SeenLevels
 
 __all__ = ["ArrayDesign", "Design", "Formula", "FormulaDesign", "SeenLevels", "Term", "parse"]

@@ -9,13 +9,13 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, listed, quoted
-from leastwise.formula.assembly import UnseenLevel
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor, factor, with_infinite_levels
-from leastwise.formula.labels import cell_level, keys_of, spell_level
-from leastwise.formula.levels import KeyedLevels, Levels
-from leastwise.formula.parts import Combined
-from leastwise.formula.syntax import Call, Name, show
+from leastwise.formula.language.parts import Combined
+from leastwise.formula.language.syntax import Call, Name, show
+from leastwise.formula.values.assembly import UnseenLevel
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor, factor, with_infinite_levels
+from leastwise.formula.values.labels import cell_level, keys_of, spell_level
+from leastwise.formula.values.levels import KeyedLevels, Levels
 from leastwise.matrix.effects import Effects
 from leastwise.sources.table import Chunk, ColumnType
 from leastwise.transforms.categories import MISSING, Category, Level

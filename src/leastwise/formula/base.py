@@ -12,11 +12,11 @@ import polars as pl
 
 from leastwise.arrays import Floats, Mask
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.evaluation import GivenLevels
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.layout import Term
-from leastwise.formula.levels import KeyedLevels, Levels, SeenLevels
-from leastwise.formula.states import Coding, States
+from leastwise.formula.values.evaluation import GivenLevels
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.layout import Term
+from leastwise.formula.values.levels import KeyedLevels, Levels, SeenLevels
+from leastwise.formula.values.states import Coding, States
 from leastwise.links import Log
 from leastwise.losses.scores import Score, term_mask
 from leastwise.matrix import Matrix

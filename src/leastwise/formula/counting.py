@@ -9,15 +9,16 @@ import numpy as np
 
 from leastwise.arrays import Ints
 from leastwise.errors import DataError, choices, quoted
-from leastwise.formula import level_checks, response
-from leastwise.formula.assembly import assemble
-from leastwise.formula.calculator import OUTSIDE
+from leastwise.formula import response
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import spell_level
-from leastwise.formula.layout import Layout
-from leastwise.formula.levels import ListedLevels, SeenLevels
+from leastwise.formula.values import level_checks
+from leastwise.formula.values.assembly import assemble
+from leastwise.formula.values.calculator import OUTSIDE
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.labels import spell_level
+from leastwise.formula.values.layout import Layout
+from leastwise.formula.values.levels import ListedLevels, SeenLevels
 from leastwise.matrix import Matrix
 from leastwise.sources.table import Chunk, Kind
 from leastwise.transforms.categories import MISSING, OTHER, Level

@@ -14,17 +14,18 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
-from leastwise.formula import level_checks, response
-from leastwise.formula.assembly import assemble, known_places
-from leastwise.formula.columns import fill_gaps
-from leastwise.formula.evaluation import Evaluation, GivenLevels
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.layout import Axis, Layout, Term, axis_of
-from leastwise.formula.levels import Levels, SeenLevels
+from leastwise.formula import response
+from leastwise.formula.language.syntax import Call, Name, is_call
 from leastwise.formula.planning import coded_terms
 from leastwise.formula.recipe import Recipe
-from leastwise.formula.states import States
-from leastwise.formula.syntax import Call, Name, is_call
+from leastwise.formula.values import level_checks
+from leastwise.formula.values.assembly import assemble, known_places
+from leastwise.formula.values.columns import fill_gaps
+from leastwise.formula.values.evaluation import Evaluation, GivenLevels
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.layout import Axis, Layout, Term, axis_of
+from leastwise.formula.values.levels import Levels, SeenLevels
+from leastwise.formula.values.states import States
 from leastwise.links import Log
 from leastwise.matrix import Matrix
 from leastwise.matrix.effects import Effects

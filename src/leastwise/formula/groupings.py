@@ -13,16 +13,16 @@ import polars as pl
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import quoted
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.assembly import assemble
-from leastwise.formula.coding import CodedTerm, Piece, code_side
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor
-from leastwise.formula.formula import Formula, Side
-from leastwise.formula.labels import keys_of
-from leastwise.formula.layout import Layout
-from leastwise.formula.levels import KeyedLevels, SeenLevels
-from leastwise.formula.random_terms import RandomTerm
-from leastwise.formula.tokens import fault
+from leastwise.formula.language.formula import Formula, Side
+from leastwise.formula.language.random_terms import RandomTerm
+from leastwise.formula.language.tokens import fault
+from leastwise.formula.values.assembly import assemble
+from leastwise.formula.values.coding import CodedTerm, Piece, code_side
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor
+from leastwise.formula.values.labels import keys_of
+from leastwise.formula.values.layout import Layout
+from leastwise.formula.values.levels import KeyedLevels, SeenLevels
 from leastwise.matrix.groups import GroupRows
 from leastwise.penalty import RandomBlock
 from leastwise.sources.table import ColumnType, Kind

@@ -9,9 +9,9 @@ import polars as pl
 from leastwise.errors import Caveat, counted, listed, quoted
 from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import fold_case, spell_level
-from leastwise.formula.levels import SeenLevels
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.labels import fold_case, spell_level
+from leastwise.formula.values.levels import SeenLevels
 
 _FEWEST_IDENTIFIERS = 20
 

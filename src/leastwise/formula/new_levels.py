@@ -10,9 +10,9 @@ from leastwise.arrays import Mask
 from leastwise.errors import DataError, nearest, option, quoted
 from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor
-from leastwise.formula.labels import spell_level
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor
+from leastwise.formula.values.labels import spell_level
 from leastwise.sources.table import Chunk
 from leastwise.transforms.categories import MISSING, OTHER
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from leastwise.formula import arithmetic
-from leastwise.formula.coding import CodedFactor, CodedTerm, code
-from leastwise.formula.factors import Factor, Role, factors, with_infinite_levels
-from leastwise.formula.formula import Formula
-from leastwise.formula.learning import learners
-from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Call, Name, spell_column
+from leastwise.formula.language import arithmetic
+from leastwise.formula.language.formula import Formula
+from leastwise.formula.language.syntax import Call, Name, spell_column
+from leastwise.formula.values.coding import CodedFactor, CodedTerm, code
+from leastwise.formula.values.factors import Factor, Role, factors, with_infinite_levels
+from leastwise.formula.values.learning import learners
+from leastwise.formula.values.states import Coding
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
 

@@ -12,15 +12,15 @@ import numpy as np
 from leastwise.arrays import Floats
 from leastwise.errors import DataError, UsageError, choices, quoted
 from leastwise.formula.base import Design
-from leastwise.formula.calculator import require_enough
 from leastwise.formula.column_names import places_by_name
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.layout import KEY_JOINER, axis_of
-from leastwise.formula.levels import SeenLevels
+from leastwise.formula.language.syntax import Call
 from leastwise.formula.recipe import Recipe
-from leastwise.formula.syntax import Call
+from leastwise.formula.values.calculator import require_enough
+from leastwise.formula.values.layout import KEY_JOINER, axis_of
+from leastwise.formula.values.levels import SeenLevels
+from leastwise.sources.cells.zones import is_offset
 from leastwise.sources.table import ColumnType, Kind
-from leastwise.sources.zones import is_offset
 from leastwise.transforms.smooths import Smooth
 
 

@@ -10,17 +10,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from leastwise.errors import UsageError, nearest, quoted
-from leastwise.formula import learning, response
+from leastwise.formula import response
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.base import Design
-from leastwise.formula.coding import CodedTerm, Piece
-from leastwise.formula.comparisons import comparisons, views
-from leastwise.formula.factors import Factor, factor
-from leastwise.formula.formula import Formula
+from leastwise.formula.language.formula import Formula
+from leastwise.formula.language.syntax import Call, Name, columns, is_call
+from leastwise.formula.language.tokens import fault
 from leastwise.formula.planning import coded_terms
-from leastwise.formula.states import FILL, Coding
-from leastwise.formula.syntax import Call, Name, columns, is_call
-from leastwise.formula.tokens import fault
+from leastwise.formula.values import learning
+from leastwise.formula.values.coding import CodedTerm, Piece
+from leastwise.formula.values.comparisons import comparisons, views
+from leastwise.formula.values.factors import Factor, factor
+from leastwise.formula.values.states import FILL, Coding
 from leastwise.sources.table import ColumnType, Kind, Want
 from leastwise.transforms.elementwise import Gap
 from leastwise.transforms.margins import Cycle

@@ -9,11 +9,11 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import DataError, UsageError, quoted
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import cell_level
-from leastwise.formula.levels import ListedLevels, SeenLevels
-from leastwise.formula.syntax import Call, Name, Node, columns, is_call, show
+from leastwise.formula.language.syntax import Call, Name, Node, columns, is_call, show
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.labels import cell_level
+from leastwise.formula.values.levels import ListedLevels, SeenLevels
 from leastwise.responses import (
     Censored,
     Classes,

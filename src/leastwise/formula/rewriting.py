@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from leastwise.formula.base import Design
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.formula import parse
-from leastwise.formula.syntax import SUM, show, source_of
-from leastwise.formula.tokens import is_bare
+from leastwise.formula.language.formula import parse
+from leastwise.formula.language.syntax import SUM, show, source_of
+from leastwise.formula.language.tokens import is_bare
 
 
 def rewrite(

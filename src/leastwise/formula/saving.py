@@ -15,18 +15,18 @@ from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, quoted
 from leastwise.formula.absorbed import Absorbed
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.formula import parse
-from leastwise.formula.labels import cell_level, keys_of
-from leastwise.formula.layout import Layout
-from leastwise.formula.levels import KeyedLevels, ListedLevels, SeenLevels
+from leastwise.formula.language.formula import parse
+from leastwise.formula.language.syntax import CONSTANTS, columns, constant_text, source_of
 from leastwise.formula.response import has_events
-from leastwise.formula.states import Coding, Common, Fills, Rarities, States
-from leastwise.formula.syntax import CONSTANTS, columns, constant_text, source_of
 from leastwise.formula.training import with_fills
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.labels import cell_level, keys_of
+from leastwise.formula.values.layout import Layout
+from leastwise.formula.values.levels import KeyedLevels, ListedLevels, SeenLevels
+from leastwise.formula.values.states import Coding, Common, Fills, Rarities, States
 from leastwise.matrix.effects import Effects, FreeDirection
 from leastwise.saved import decode, encode, typed
-from leastwise.sources import zones
+from leastwise.sources.cells import zones
 from leastwise.sources.table import ColumnType, Kind
 from leastwise.transforms.base import Learner, check_whole, finite_numbers
 from leastwise.transforms.categories import MISSING, OTHER, Level

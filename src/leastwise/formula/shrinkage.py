@@ -8,8 +8,8 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.layout import Axis, ColumnGroup
 from leastwise.formula.smooths import smooth_blocks
+from leastwise.formula.values.layout import Axis, ColumnGroup
 from leastwise.penalty import SmoothBlock
 from leastwise.transforms.ramps import Ramp
 

@@ -10,8 +10,8 @@ import numpy as np
 from leastwise.arrays import Floats, Ints
 from leastwise.errors import DataError, quoted
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.factors import Factor
-from leastwise.formula.layout import ColumnGroup
+from leastwise.formula.values.factors import Factor
+from leastwise.formula.values.layout import ColumnGroup
 from leastwise.penalty import SmoothBlock
 
 _MOST_CURVES = 200  # of one term

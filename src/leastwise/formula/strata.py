@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from leastwise.arrays import Ints
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor
-from leastwise.formula.labels import keys_of
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor
+from leastwise.formula.values.labels import keys_of
 from leastwise.matrix.keys import combine_keys, distinct
 
 

@@ -7,17 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from leastwise.formula import learning
-from leastwise.formula.arithmetic import REMAINDERS
-from leastwise.formula.calculator import require_enough
 from leastwise.formula.counting import levels_in
 from leastwise.formula.design import FormulaDesign
-from leastwise.formula.evaluation import Evaluation
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.levels import SeenLevels
+from leastwise.formula.language.arithmetic import REMAINDERS
+from leastwise.formula.language.syntax import Call, Chain, Node, is_call, walk
 from leastwise.formula.planning import gap_term, numbers_in
-from leastwise.formula.states import NO_STATES, Common, Fills, Rarities, number_sums
-from leastwise.formula.syntax import Call, Chain, Node, is_call, walk
+from leastwise.formula.values import learning
+from leastwise.formula.values.calculator import require_enough
+from leastwise.formula.values.evaluation import Evaluation
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.levels import SeenLevels
+from leastwise.formula.values.states import NO_STATES, Common, Fills, Rarities, number_sums
 from leastwise.running.stream import Stream
 from leastwise.sources import Chunk
 from leastwise.transforms.base import Learner

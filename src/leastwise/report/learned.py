@@ -6,8 +6,8 @@ import math
 
 from leastwise.errors import counted
 from leastwise.formula import FormulaDesign
-from leastwise.formula.coding import CodedTerm
-from leastwise.formula.syntax import Call, walk
+from leastwise.formula.language.syntax import Call, walk
+from leastwise.formula.values.coding import CodedTerm
 from leastwise.links import IDENTITY, LOG
 from leastwise.report.cells import Table, format_number
 from leastwise.results import Fit

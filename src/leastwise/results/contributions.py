@@ -21,7 +21,7 @@ from leastwise.arrays import Floats, Ints
 from leastwise.dataset import Rows
 from leastwise.errors import UsageError
 from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.syntax import source_of
+from leastwise.formula.language.syntax import source_of
 from leastwise.matrix import Matrix
 from leastwise.matrix.blocks import BasisProduct, Codes, Sparse
 from leastwise.results.fit import Fit

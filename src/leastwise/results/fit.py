@@ -14,7 +14,7 @@ import numpy as np
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import Caveat, UsageError, option, quoted
 from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.syntax import is_call, spell_column
+from leastwise.formula.language.syntax import is_call, spell_column
 from leastwise.inference.covariance import Covariance, coefficient_table
 from leastwise.inference.instruments import InstrumentTests
 from leastwise.inference.statistics import Statistics

@@ -15,10 +15,10 @@ from leastwise.dataset import Rows
 from leastwise.errors import Caveat
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.factors import Factor
-from leastwise.formula.labels import spell_level
-from leastwise.formula.levels import KeyedLevels, ListedLevels
-from leastwise.formula.syntax import show
+from leastwise.formula.language.syntax import show
+from leastwise.formula.values.factors import Factor
+from leastwise.formula.values.labels import spell_level
+from leastwise.formula.values.levels import KeyedLevels, ListedLevels
 from leastwise.inference.covariance import coefficient_table
 from leastwise.results.fit import Fit, check_level
 from leastwise.solvers.direct.groups import GroupSolutions

@@ -175,7 +175,7 @@ class Settings:
         """With the constraints, read against the model's terms. No `loss` means least squares."""
         if self.constraints is None:
             return self.penalty
-        from leastwise.formula.hypotheses import read_constraints
+        from leastwise.formula.language.hypotheses import read_constraints
 
         scores = (Score(),) if loss is None else loss.named_scores(design.response.labels)
         is_term, terms = design.term_mask(scores), design.coefficient_names(scores)
@@ -221,7 +221,7 @@ class Settings:
     def comparable(self) -> dict[str, object]:
         """The choices, in one spelling whatever the spaces in an expression or the order of the
         ways of clustering."""
-        from leastwise.formula.computed import usual_spelling
+        from leastwise.formula.values.computed import usual_spelling
 
         texts = {role: getattr(self, role) for role in ("weights", "frequency", "time")}
         spelled = {role: text and usual_spelling(text) for role, text in texts.items()}

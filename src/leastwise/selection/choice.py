@@ -15,7 +15,7 @@ from leastwise.errors import Caveat, LeastwiseError, UsageError, counted, option
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset
 from leastwise.fitting.serving import with_smearing_and_words
-from leastwise.formula.syntax import is_call
+from leastwise.formula.language.syntax import is_call
 from leastwise.inference.draws import are_draws
 from leastwise.inference.statistics import Statistics
 from leastwise.objective.partial import sample_size

@@ -12,11 +12,12 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.errors import counted, quoted
-from leastwise.formula.calculator import Calculator
-from leastwise.formula.labels import cell_level, keys_of
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.syntax import Name
+from leastwise.formula.values.calculator import Calculator
+from leastwise.formula.values.labels import cell_level, keys_of
 from leastwise.matrix.keys import combine_keys, distinct, random_keys
-from leastwise.sources import Chunk, ColumnType, Kind, dates
+from leastwise.sources import Chunk, ColumnType, Kind
+from leastwise.sources.cells import dates
 from leastwise.transforms.categories import Level
 
 _FOLD = "\x1ffold"  # a name that no column has

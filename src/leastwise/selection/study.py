@@ -15,7 +15,7 @@ from leastwise.errors import Caveat, DataError, UsageError, counted, option
 from leastwise.fitting.plan import Plan, Request, refuse_early, sums_suffice
 from leastwise.fitting.route import about_identifiers
 from leastwise.formula import Design, SeenLevels
-from leastwise.formula.hypotheses import UnknownTerm
+from leastwise.formula.language.hypotheses import UnknownTerm
 from leastwise.inference.mean_error import MeanError
 from leastwise.running.stream import Stream
 from leastwise.selection.datasets import (

@@ -14,8 +14,8 @@ from leastwise.dataset.dataset import as_least_squares
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign, SeenLevels
 from leastwise.formula.counting import levels_in_each
+from leastwise.formula.language.syntax import columns
 from leastwise.formula.pooling import pool_formulas
-from leastwise.formula.syntax import columns
 from leastwise.formula.training import train_for_pooling
 from leastwise.running.stream import Stream, merge, merge_all
 from leastwise.selection.folds import Folds

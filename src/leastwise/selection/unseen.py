@@ -11,8 +11,8 @@ from leastwise.arrays import Mask
 from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, DataError, counted, listed, option
 from leastwise.formula import FormulaDesign
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.labels import spell_level
+from leastwise.formula.values.factors import Factor, Role
+from leastwise.formula.values.labels import spell_level
 from leastwise.selection.folds import Folds
 from leastwise.selection.summaries import FoldSummaries
 from leastwise.sources import Chunk

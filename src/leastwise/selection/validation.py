@@ -16,7 +16,7 @@ from leastwise.errors import Caveat, UsageError, listed, quoted
 from leastwise.fitting.plan import Request
 from leastwise.fitting.route import fit_dataset, least_squares
 from leastwise.formula import Formula
-from leastwise.formula.syntax import show
+from leastwise.formula.language.syntax import show
 from leastwise.inference.mean_error import MeanError
 from leastwise.losses import Loss
 from leastwise.losses.parametric import is_estimated

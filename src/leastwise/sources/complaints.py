@@ -5,9 +5,10 @@ import re
 import polars as pl
 
 from leastwise.errors import Caveat, DataError, option, printable, quoted
-from leastwise.sources import dates, numbers, totals
-from leastwise.sources.cells import BOOLEANS, Spelling
-from leastwise.sources.columns import Column
+from leastwise.sources import totals
+from leastwise.sources.cells import dates, numbers
+from leastwise.sources.cells.columns import Column
+from leastwise.sources.cells.spelling import BOOLEANS, Spelling
 from leastwise.sources.options import OTHER_MARK, is_date_format
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.table import Kind, Want

@@ -9,12 +9,12 @@ from typing import Any, cast
 import polars as pl
 
 from leastwise.errors import UsageError
-from leastwise.sources import frames
-from leastwise.sources.arrow import Arrow
 from leastwise.sources.formats import Scan, inputs, scan
+from leastwise.sources.readers import frames
+from leastwise.sources.readers.arrow import Arrow
+from leastwise.sources.readers.streams import SheetStream
 from leastwise.sources.sheet import Sheet
 from leastwise.sources.source import Sheets
-from leastwise.sources.streams import SheetStream
 from leastwise.sources.table import ColumnType, Source
 
 TextLevels = Mapping[str, Collection[str]]

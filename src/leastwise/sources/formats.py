@@ -8,11 +8,12 @@ from functools import partial
 from types import EllipsisType
 
 from leastwise.errors import UsageError
-from leastwise.sources import files, folders, listing
+from leastwise.sources import folders, listing
 from leastwise.sources.options import MARK_NAMES, OTHER_MARK, Options, encoding_named
 from leastwise.sources.sheet import Opener, Sheet
-from leastwise.sources.signatures import Format, format_of
-from leastwise.sources.stores import store_of
+from leastwise.sources.storage import files
+from leastwise.sources.storage.signatures import Format, format_of
+from leastwise.sources.storage.stores import store_of
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Reader = Callable[[files.File, Options, Sequence[str]], Sheet]
@@ -103,9 +104,9 @@ def inputs(paths: Sequence[str], options: Options, rereadable: bool) -> list[tup
 
 def _reader(form: Format) -> Reader:
     if form in _READERS:
-        reader: Reader = pkgutil.resolve_name(f"leastwise.sources.{_READERS[form]}")
+        reader: Reader = pkgutil.resolve_name(f"leastwise.sources.readers.{_READERS[form]}")
         return reader
-    from leastwise.sources.readstat import StatisticsFile
+    from leastwise.sources.readers.readstat import StatisticsFile
 
     return partial(StatisticsFile, form)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from leastwise.errors import DataError, nearest, option, quoted
-from leastwise.sources.cells import tidy
+from leastwise.sources.cells.spelling import tidy
 from leastwise.sources.sheet import Sheet
 
 # What R and pandas call the row labels that they save beside the data.

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from leastwise.errors import DataError, printable
-from leastwise.sources import remote
 from leastwise.sources.folders import keys_in
-from leastwise.sources.lakehouse import refuse_versioned_tables
-from leastwise.sources.signatures import Format, format_of, format_of_suffix
-from leastwise.sources.stores import Store, store_of
+from leastwise.sources.storage import remote
+from leastwise.sources.storage.lakehouse import refuse_versioned_tables
+from leastwise.sources.storage.signatures import Format, format_of, format_of_suffix
+from leastwise.sources.storage.stores import Store, store_of
 
 _WILDCARD = re.compile(r"[*?[]")
 _HIDDEN = re.compile("[_.][^=]*$")  # `_SUCCESS` and `.crc`, but not `_year=2024`

@@ -13,10 +13,11 @@ import polars as pl
 
 from leastwise.errors import Caveat, DataError, quoted
 from leastwise.running.threads import one_ahead
-from leastwise.sources import complaints, numbers
-from leastwise.sources.columns import Column, Misfit
-from leastwise.sources.frames import DaskFrame
+from leastwise.sources import complaints
+from leastwise.sources.cells import numbers
+from leastwise.sources.cells.columns import Column, Misfit
 from leastwise.sources.headers import locate
+from leastwise.sources.readers.frames import DaskFrame
 from leastwise.sources.sheet import Cells, Opener, Sheet, at_least, block_rows, runs_of
 from leastwise.sources.table import Chunk, Kind, Want
 from leastwise.sources.totals import GLANCE_ROWS, LastRows

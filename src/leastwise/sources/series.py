@@ -14,8 +14,8 @@ import polars as pl
 
 from leastwise.arrays import Mask
 from leastwise.errors import DataError, quoted
-from leastwise.sources import zones
-from leastwise.sources.cells import cells_as_text
+from leastwise.sources.cells import zones
+from leastwise.sources.cells.spelling import cells_as_text
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 import polars as pl
 
 from leastwise.errors import Caveat
-from leastwise.sources.cells import Spelling
-from leastwise.sources.files import File
+from leastwise.sources.cells.spelling import Spelling
 from leastwise.sources.options import Options
 from leastwise.sources.records import lines
 from leastwise.sources.series import as_series
+from leastwise.sources.storage.files import File
 
 T = TypeVar("T")
 

@@ -13,10 +13,11 @@ from leastwise.running.forks import refuse_if_threads_were_lost
 from leastwise.running.progress import progress
 from leastwise.running.replay import HEAD_ROWS
 from leastwise.running.stream import Stream
-from leastwise.sources import codes, complaints, zones
-from leastwise.sources.columns import Column
+from leastwise.sources import complaints
+from leastwise.sources.cells import codes, zones
+from leastwise.sources.cells.columns import Column
+from leastwise.sources.cells.kinds import Reading, count_kinds, is_category, stored_type
 from leastwise.sources.headers import has_all, header, locate
-from leastwise.sources.kinds import Reading, count_kinds, is_category, stored_type
 from leastwise.sources.parts import Contradiction, Part, in_fitted_spelling
 from leastwise.sources.sheet import Opener, Sheet, runs_of
 from leastwise.sources.table import Chunk, ColumnType, Kind, Source, Table, Want, column_name, view

@@ -22,10 +22,10 @@ from leastwise.dataset.tables import TableCoder
 from leastwise.errors import Caveat, UsageError, nearest, option, quoted
 from leastwise.formula import Design, FormulaDesign
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.constants import as_level
-from leastwise.formula.labels import spell_level
-from leastwise.formula.layout import axis_of
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.syntax import Name
+from leastwise.formula.values.constants import as_level
+from leastwise.formula.values.labels import spell_level
+from leastwise.formula.values.layout import axis_of
 from leastwise.matrix import Batch
 from leastwise.responses.matched import depends_on_set
 from leastwise.results import Fit

@@ -10,9 +10,9 @@ import polars as pl
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula import FormulaDesign
-from leastwise.formula.assembly import assemble
-from leastwise.formula.evaluation import Evaluation, GivenLevels
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.syntax import Name
+from leastwise.formula.values.assembly import assemble
+from leastwise.formula.values.evaluation import Evaluation, GivenLevels
 from leastwise.sources import Chunk, Kind
 
 

@@ -12,10 +12,10 @@ from leastwise.answers.averages.parts import Indicators, Part
 from leastwise.answers.averages.scenarios import Scenarios
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError
-from leastwise.formula.factors import Role
-from leastwise.formula.labels import spell_level
-from leastwise.formula.layout import axis_of
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.syntax import Name
+from leastwise.formula.values.factors import Role
+from leastwise.formula.values.labels import spell_level
+from leastwise.formula.values.layout import axis_of
 from leastwise.results import Fit
 from leastwise.transforms.categories import MISSING, OTHER, Level
 

@@ -16,8 +16,8 @@ from leastwise.answers.averages.table import NamedSums, tabulate
 from leastwise.answers.estimates import Estimates
 from leastwise.arrays import Floats
 from leastwise.errors import UsageError, nearest, quoted
-from leastwise.formula.constants import as_level
-from leastwise.formula.labels import spell_level
+from leastwise.formula.values.constants import as_level
+from leastwise.formula.values.labels import spell_level
 from leastwise.results.fit import check_level
 from leastwise.running.stream import merge_all
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from leastwise.arrays import Floats, Ints
 from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.evaluation import GivenLevels
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.syntax import Name
+from leastwise.formula.values.evaluation import GivenLevels
+from leastwise.formula.values.factors import Factor, Role
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import Level
 

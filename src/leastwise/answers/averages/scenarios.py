@@ -15,7 +15,7 @@ from leastwise.answers.averages.parts import Indicators, Part
 from leastwise.arrays import Floats, Ints
 from leastwise.dataset.groups import take_chunk_rows
 from leastwise.errors import DataError
-from leastwise.formula.evaluation import GivenLevels
+from leastwise.formula.values.evaluation import GivenLevels
 from leastwise.links import difference_quotient
 from leastwise.matrix import Batch, Matrix, Roles
 from leastwise.results import Fit, outcomes

@@ -13,8 +13,8 @@ from leastwise.arrays import Floats
 from leastwise.errors import DataError
 from leastwise.formula import FormulaDesign, Term
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.layout import axis_of
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.syntax import Name
+from leastwise.formula.values.layout import axis_of
 from leastwise.results import Fit
 from leastwise.sources import Chunk
 from leastwise.transforms.categories import MISSING, OTHER

@@ -21,7 +21,7 @@ from leastwise.dataset.roles import cluster_keys, role_columns
 from leastwise.dataset.tables import TableCoder
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.coding import CodedFactor, CodedTerm
+from leastwise.formula.values.coding import CodedFactor, CodedTerm
 from leastwise.inference.covariance import coefficient_table
 from leastwise.inference.sandwich.clustered import keys_by_way
 from leastwise.inference.sandwich.groups import GroupSums, RowGroups

@@ -21,8 +21,8 @@ from leastwise.dataset.reopening import source_for
 from leastwise.dataset.roles import cluster_ways
 from leastwise.errors import LeastwiseError, UsageError, listed, quoted
 from leastwise.fitting.inference import make_fit
-from leastwise.formula.hypotheses import place_of
-from leastwise.formula.syntax import Name
+from leastwise.formula.language.hypotheses import place_of
+from leastwise.formula.language.syntax import Name
 from leastwise.results import Fit, Settings
 
 if TYPE_CHECKING:

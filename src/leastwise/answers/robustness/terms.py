@@ -14,7 +14,7 @@ from leastwise.answers.robustness.record import finite_or_none
 from leastwise.arrays import Ints
 from leastwise.errors import listed
 from leastwise.formula import Term
-from leastwise.formula.hypotheses import spell_term
+from leastwise.formula.language.hypotheses import spell_term
 from leastwise.inference.distributions import critical_value
 from leastwise.summaries import factorise
 

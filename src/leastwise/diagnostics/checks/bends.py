@@ -15,7 +15,7 @@ from leastwise.arrays import Floats
 from leastwise.diagnostics.checks import shapes
 from leastwise.diagnostics.checks.case import Case
 from leastwise.diagnostics.checks.span import Span, small_fit, working_problem
-from leastwise.formula.syntax import spell_column
+from leastwise.formula.language.syntax import spell_column
 from leastwise.inference.distributions import chi2_tail, f_tail
 from leastwise.losses import Loss
 from leastwise.matrix import Batch

@@ -15,7 +15,7 @@ from leastwise.diagnostics.finding import Finding, format_figure, format_p_value
 from leastwise.diagnostics.inflation import inverse_covariance, log_inflations, plain_terms
 from leastwise.errors import listed, printable, quoted
 from leastwise.formula import Term
-from leastwise.formula.syntax import source_of
+from leastwise.formula.language.syntax import source_of
 from leastwise.results import Fit
 
 _HIGH_INFLATION = 10

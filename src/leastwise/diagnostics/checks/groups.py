@@ -24,7 +24,7 @@ from leastwise.diagnostics.inflation import plain_terms
 from leastwise.errors import printable, quoted
 from leastwise.formula import FormulaDesign, Term
 from leastwise.formula.groupings import CodedGrouping
-from leastwise.formula.syntax import spell_column
+from leastwise.formula.language.syntax import spell_column
 from leastwise.inference.distributions import chi2_tail, t_tails
 from leastwise.matrix import Batch
 from leastwise.results.mixed import GroupVariance

@@ -13,8 +13,8 @@ from leastwise.diagnostics.checks.bends import Bend, Columns, Search
 from leastwise.diagnostics.finding import Finding, format_p_value, percent, refit_advice
 from leastwise.errors import printable, quoted
 from leastwise.formula import FormulaDesign
+from leastwise.formula.language.syntax import Call, show
 from leastwise.formula.smooths import SmoothColumns, smooths_of
-from leastwise.formula.syntax import Call, show
 from leastwise.inference.smooth_tests import SmoothTest
 from leastwise.sources import Chunk
 from leastwise.transforms.margins import Cycle

@@ -13,7 +13,7 @@ from leastwise.arrays import Floats
 from leastwise.errors import Caveat, DataError, UsageError, counted, listed, quoted
 from leastwise.formula import FormulaDesign
 from leastwise.formula.groupings import CodedGrouping
-from leastwise.formula.random_terms import RandomTerm
+from leastwise.formula.language.random_terms import RandomTerm
 from leastwise.formula.rewriting import rewrite
 from leastwise.formula.smooths import smooths_of
 from leastwise.losses.parametric import Parametric

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leastwise.formula import FormulaDesign
-from leastwise.formula.labels import spell_level
-from leastwise.formula.syntax import show
+from leastwise.formula.language.syntax import show
+from leastwise.formula.values.labels import spell_level
 from leastwise.report.plots import canvas
 from leastwise.report.plots.canvas import BLUE, GREY, INK, TEXT, Key
 from leastwise.results import Fit

@@ -13,8 +13,8 @@ import polars as pl
 from leastwise.arrays import Floats, Mask
 from leastwise.errors import UsageError, nearest, quoted
 from leastwise.formula import FormulaDesign
-from leastwise.formula.labels import cell_level, spell_level
 from leastwise.formula.new_levels import unseen_rows
+from leastwise.formula.values.labels import cell_level, spell_level
 from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Batch, Roles
 from leastwise.report.cells import format_number

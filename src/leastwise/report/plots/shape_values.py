@@ -14,9 +14,9 @@ from leastwise.arrays import Floats, Ints, Mask
 from leastwise.diagnostics.sample import Sample
 from leastwise.errors import UsageError, listed, nearest, quoted
 from leastwise.formula import FormulaDesign
-from leastwise.formula.factors import Factor
+from leastwise.formula.language.syntax import Name
 from leastwise.formula.new_levels import unseen_rows
-from leastwise.formula.syntax import Name
+from leastwise.formula.values.factors import Factor
 from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Matrix
 from leastwise.report.plots.canvas import COLOURS

@@ -10,8 +10,8 @@ import polars as pl
 
 from leastwise.arrays import Floats
 from leastwise.formula import Design, FormulaDesign
-from leastwise.formula.factors import Factor
-from leastwise.formula.syntax import Call, Name, Node, columns, walk
+from leastwise.formula.language.syntax import Call, Name, Node, columns, walk
+from leastwise.formula.values.factors import Factor
 from leastwise.sources import Chunk, Kind
 from leastwise.transforms.dates import DatePart
 from leastwise.transforms.margins import Cycle

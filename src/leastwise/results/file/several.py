@@ -10,8 +10,8 @@ import polars as pl
 from leastwise.errors import Caveat
 from leastwise.formula import FormulaDesign
 from leastwise.formula.absorbed import Absorbed
-from leastwise.formula.labels import keys_of
-from leastwise.formula.levels import KeyedLevels
+from leastwise.formula.values.labels import keys_of
+from leastwise.formula.values.levels import KeyedLevels
 from leastwise.losses import Loss
 from leastwise.results.file.fits import decode_fit, encode_fit
 from leastwise.results.groups import GroupFits

@@ -15,8 +15,8 @@ from leastwise.dataset.tables import design_of
 from leastwise.errors import Caveat, UsageError, listed, option, quoted
 from leastwise.fitting.plan import Request
 from leastwise.formula import Design
-from leastwise.formula.states import Coding
-from leastwise.formula.syntax import Name, show
+from leastwise.formula.language.syntax import Name, show
+from leastwise.formula.values.states import Coding
 from leastwise.links import LOG
 from leastwise.responses.metrics import METRICS
 from leastwise.results import Fit

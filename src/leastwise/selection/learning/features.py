@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from leastwise.formula import FormulaDesign
-from leastwise.formula.factors import Factor, Role
-from leastwise.formula.parser import parse_expression
-from leastwise.formula.syntax import Name, Node
+from leastwise.formula.language.parser import parse_expression
+from leastwise.formula.language.syntax import Name, Node
+from leastwise.formula.values.factors import Factor, Role
 
 MANY_LEVELS = 50  # above which a category is a random effect
 

@@ -8,7 +8,7 @@ from numbers import Integral
 
 from leastwise.errors import UsageError, as_flag, nearest, option, quoted
 from leastwise.formula import FormulaDesign
-from leastwise.formula.factors import Role
+from leastwise.formula.values.factors import Role
 from leastwise.losses import Loss
 from leastwise.losses.kinked import Kinked
 from leastwise.selection.learning.features import MANY_LEVELS, features_of

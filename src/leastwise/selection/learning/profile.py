@@ -15,8 +15,8 @@ from leastwise.dataset import Dataset
 from leastwise.dataset.dataset import require_rows
 from leastwise.dataset.tables import TableCoder, coder_of
 from leastwise.formula import FormulaDesign
-from leastwise.formula.factors import Role
-from leastwise.formula.syntax import Name, is_call
+from leastwise.formula.language.syntax import Name, is_call
+from leastwise.formula.values.factors import Role
 from leastwise.matrix.keys import combine_keys
 from leastwise.selection.datasets import usable_rows
 from leastwise.selection.distinct import DistinctSample

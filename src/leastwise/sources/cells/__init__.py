@@ -1,0 +1,1 @@
+"""What cells mean: numbers, dates, codes and gaps, and the kind of a column of them."""
