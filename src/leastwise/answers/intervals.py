@@ -20,7 +20,7 @@ from leastwise.answers.smooths import refuse_basis
 from leastwise.answers.wald import covariance_of
 from leastwise.arrays import Floats
 from leastwise.dataset import Given
-from leastwise.errors import Caveat, UsageError, counted, listed, option, quoted
+from leastwise.errors import Caveat, UsageError, as_whole_number, counted, listed, option, quoted
 from leastwise.results import Fit
 from leastwise.results.fit import check_level
 from leastwise.running.progress import progress
@@ -105,8 +105,8 @@ def _check_method(fit: Fit, method: str, draws: int | None, seed: int | None) ->
         )
     if method == "bootstrap":
         check_resampling(fit)
-        if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-            raise UsageError(f"seed must be a whole number, 0 or more, not {seed!r}.")
+        if seed is not None:
+            as_whole_number("seed", seed, 0)
         if not (draws is None or (isinstance(draws, Integral) and 0 < draws <= _MOST_DRAWS)):
             raise UsageError(f"draws must be a whole number up to {_MOST_DRAWS:,}, not {draws!r}.")
     elif draws is not None or seed is not None:

@@ -15,7 +15,7 @@ from leastwise.answers.averages.scenarios import Scenarios
 from leastwise.answers.averages.table import NamedSums, tabulate
 from leastwise.answers.estimates import Estimates
 from leastwise.arrays import Floats
-from leastwise.errors import UsageError, nearest, quoted
+from leastwise.errors import UsageError, as_flag, nearest, quoted
 from leastwise.formula.values.constants import as_level
 from leastwise.formula.values.labels import spell_level
 from leastwise.results.fit import check_level
@@ -40,10 +40,8 @@ def _means(
 ) -> Estimates:
     """The average prediction with every row at each level, or a family of their differences."""
     check_level(level)
-    if balanced not in (True, False):
-        raise UsageError(f"balanced is True or False, not {quoted(balanced)}.")
     balance = Balance()
-    if balanced:
+    if as_flag("balanced", balanced):
         categories = [it for it in inputs_of(averaging.fit) if it.spread is None]
         levels = {it.part: list(it.levels.values()) for it in categories}
         balance = Balance.of(averaging, one.part, levels)

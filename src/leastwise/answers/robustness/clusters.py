@@ -14,7 +14,7 @@ import polars as pl
 from leastwise import tuning
 from leastwise.answers.robustness.bootstrap import wild_bootstrap
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import Clusters, CoefficientTest, finite_or_none
+from leastwise.answers.robustness.record import Clusters, CoefficientTest
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.dataset.label_views import labels_in
 from leastwise.dataset.roles import cluster_keys, role_columns
@@ -28,6 +28,7 @@ from leastwise.inference.sandwich.groups import GroupSums, RowGroups
 from leastwise.inference.sandwich.jackknife import ClusterDeletions
 from leastwise.matrix import Batch
 from leastwise.matrix.doubledouble import as_float64
+from leastwise.saved import finite_or_none
 from leastwise.solvers.problem import Bread
 from leastwise.sources import Chunk
 

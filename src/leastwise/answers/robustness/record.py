@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from leastwise.arrays import Floats
+from leastwise.saved import finite_or_none
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,3 @@ class Sensitivity:
     def to_dict(self) -> dict[str, Any]:
         """As strict JSON values."""
         return asdict(self)
-
-
-def finite_or_none(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None

@@ -16,10 +16,11 @@ import numpy as np
 from leastwise import tuning
 from leastwise.answers.refits import Piece
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import Removal, finite_or_none
+from leastwise.answers.robustness.record import Removal
 from leastwise.arrays import Floats, Ints, Mask
 from leastwise.inference.distributions import critical_value
 from leastwise.matrix import Batch
+from leastwise.saved import finite_or_none
 from leastwise.solvers.problem import Bread
 
 _MOST_ROWS = 100_000
