@@ -1,4 +1,20 @@
-"""What a loss says of itself. All that differs from one kind of model to another is here."""
+"""What a loss says of itself. All that differs from one kind of model to another is here.
+
+Beyond its value and derivatives, a loss of this package declares what applies:
+
+- the responses that it takes: `forms`, `admits`, `response_range`, `most_classes`;
+- standard errors: `is_likelihood` or `has_dispersion`, or else they come from a sandwich; and
+  `fisher_information`, where that is not the second derivative;
+- the log-likelihood and AIC: `saturated_log_likelihood`, the constant that `value` leaves out;
+- absorbed effects: `absorbs_effects`, if it is convex in one score that has no unit;
+- finding separation: `can_separate` and `recession`; for several scores, `margins`,
+  `margin_slopes` and `tied_hessian`;
+- export and exact effects: `mean_link`, which has the inverse, its derivative and its expression;
+- cross-validation: `metric`;
+- the printed table: `model_title`, `exponentiated_title`;
+- quick SGD, and a gradient in one reading: `compiled_name`, and its derivative in
+  compiled/c/losses.c.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,24 @@
-"""What the likelihoods of several named scores share."""
+"""What the likelihoods of several named scores share.
+
+To add one, write the abstract methods of `Likelihood`. Each `Score` of `named_scores` has a name
+and its `Columns`: the terms before the formula's bar, those after it, or none; scores with none
+come last. Mark a score that is `in_units_of_y`. If the prediction is not `mean_link` of the first
+score, write `mean`, and `mean_expression` for export. Set `may_have_no_optimum` if the loss can
+level off without separation: Newton's steps are then kept short, and `solvers.checks.flat` names
+the terms in which the Hessian ends flat.
+
+The rest follows, and tests/losses/test_several_scores.py takes each such loss through the product.
+
+- `results.outcomes` differentiates the prediction for effects and intervals, unless the loss gives
+  its `prediction_gradient`.
+- An offset is added to the first score, and a penalty applies to slopes alone. A score with no
+  columns costs no Gram matrix.
+- `Fit.coef` has a row for each score and a column for each of [1, x]. `Fit.is_term` says which
+  entries are terms, and `objective.layout` maps them to the one vector that a solver moves. Find a
+  term by `Fit.locate`, and rows' scores by `Loss.scores`.
+- `Design.sides` says which of [1, x] stand on each side of the bar. Each side is coded, and checked
+  for rank, by itself. The two share the columns that come out alike.
+"""
 
 from __future__ import annotations
 
