@@ -127,7 +127,8 @@ def test_quantiles_are_the_exact_minimum(seed, monkeypatch):
         x, y = x.round(), np.maximum(y.round(), 0)
     order, w = np.argsort(y if seed % 2 else x[:, 1]), random.integers(1, 4, rows)
     x, y = x[order], y[order]
-    model = lw.fit_arrays(x, y, weights=w, loss=f"quantile({tau})", batch_rows=128)
+    batch_rows = max(128, int(rows) // 8)
+    model = lw.fit_arrays(x, y, weights=w, loss=f"quantile({tau})", batch_rows=batch_rows)
     residuals = y - model.predict(x)
     least = least_pinball(np.column_stack([np.ones(rows), x]), y, tau, w)
     assert model.converged

@@ -210,13 +210,14 @@ def test_a_lasso_path_and_its_held_out_loss(case):
 
 
 @every_named_loss
-@pytest.mark.parametrize("solver", ["newton", "newton-cg", "lbfgs"])
-def test_other_solvers_on_a_file_beyond_memory(case, solver, tmp_path, monkeypatch):
+def test_other_solvers_on_a_file_beyond_memory(case, tmp_path, monkeypatch):
     whole = case.fit()
     FRAME.to_csv(tmp_path / "rows.csv", index=False)
     monkeypatch.setattr(tuning, "SAMPLE_ROWS", 150)
-    model = case.fit(tmp_path / "rows.csv", solver=solver, batch_rows=70)
-    assert_allclose([model.coef, model.std_error], [whole.coef, whole.std_error], atol=1e-6)
+    for solver in "newton", "newton-cg", "lbfgs":
+        model = case.fit(tmp_path / "rows.csv", solver=solver, batch_rows=140)
+        found, expected = ([one.coef, one.std_error] for one in (model, whole))
+        assert_allclose(found, expected, atol=1e-6, err_msg=solver)
 
 
 @pytest.fixture(scope="module")
