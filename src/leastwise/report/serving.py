@@ -66,9 +66,9 @@ def _filled_and_pooled(design: FormulaDesign) -> Iterator[str]:
         numbers = list(fills.gappy)
         labels = [one.name for one in design.factors if design.levels.of(one.key).has(MISSING)]
         if numbers:
-            yield f"Filled the gaps of {some(numbers, 'number')} with the mean."
+            yield f"Filled the missing values of {some(numbers, 'number')} with the mean."
         if labels:
-            yield f"Gaps are a level of their own in {some(labels, 'category', 'categories')}."
+            yield f"Missing values are a level in {some(labels, 'category', 'categories')}."
         if held := list(fills.bounds):
             yield f"Holds {some(held, 'number')} within the training range or 4 sd."
     if design.weighed_words:
