@@ -20,7 +20,11 @@ def pin(core):
 
 if __name__ == "__main__":
     workers, formula, *paths = sys.argv[1:]
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
     with (
         distributed.LocalCluster(n_workers=int(workers), **options) as cluster,
         distributed.Client(cluster) as client,

@@ -40,5 +40,11 @@ def test_tails_that_have_a_formula():
 
 @pytest.mark.parametrize("level", [0.01, 0.5, 0.95, 0.999, 1 - 1e-12])
 def test_critical_values_are_scipys(special, level):
-    assert_allclose(critical_value(DFS, level), -special.stdtrit(DFS, (1 - level) / 2), rtol=1e-12)
+    from scipy import stats
+
+    tail = (1 - level) / 2
+    t = -special.stdtrit(DFS, tail)
+    # Older versions of SciPy stop at 11 digits, and one step of Newton's method gives the rest.
+    t += (special.stdtr(DFS, -t) - tail) / stats.t.pdf(t, DFS)
+    assert_allclose(critical_value(DFS, level), t, rtol=1e-12)
     assert np.isnan(critical_value(0, level))

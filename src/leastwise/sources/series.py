@@ -103,13 +103,13 @@ def _from_bytes(column: pl.Series) -> pl.Series:
 
 def _from_arrow_times(column: pa.Array, dtype: pa.DataType) -> pl.Series:
     import pyarrow as pa
-    from pyarrow.compute import local_timestamp
 
     utc = _from_arrow(column.cast(pa.timestamp(dtype.unit)))
     if zone := zones.known_name(dtype.tz):
         return utc.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
     if zones.is_offset(dtype.tz):
-        return zones.with_offsets(utc, _from_arrow(local_timestamp(column)))
+        offset = datetime.datetime.strptime(dtype.tz, "%z").utcoffset()
+        return zones.with_offsets(utc, utc + offset)
     return utc.dt.replace_time_zone("UTC")  # nothing tells the rules of such a zone
 
 
