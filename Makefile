@@ -4,16 +4,21 @@ C_SOURCES := $(wildcard src/leastwise/compiled/c/*.[ch])
 BUILD := $(C_SOURCES) build_kernels.py
 PLATFORMS ?= manylinux2014_x86_64 manylinux2014_aarch64 macosx_11_0_x86_64 macosx_11_0_arm64 win_amd64
 
-.PHONY: demo test check-c lint format wheels bench bench-quick clean
+.PHONY: demo test test-long check-c lint format wheels bench bench-quick clean
 
 demo: .venv/.product
 	@$(BIN)/leastwise demo
 
 # Idle BLAS threads would spin, on the cores that the other test processes need.
 # A file stays in one process, so that its fixtures are made once.
+PYTEST := OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
 test: .venv/.kernels
-	OPENBLAS_THREAD_TIMEOUT=4 PYTHONDONTWRITEBYTECODE= \
-		$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m 'not long'
+
+test-long: .venv/.kernels
+	$(PYTEST) -m long
 
 # The kernels' tests under AddressSanitizer and UndefinedBehaviorSanitizer, by GCC on Linux.
 CHECKED := baseline $(if $(filter x86_64,$(shell uname -m)),avx2 avx512)

@@ -61,6 +61,7 @@ def fed_without_end(folder, *arguments, **options):
             process.kill()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("command", [["fit", "y ~ x"], ["predict", "model.json"]])
 def test_an_interruption_ends_quietly_and_leaves_nothing(tmp_path, command, number):
@@ -71,6 +72,7 @@ def test_an_interruption_ends_quietly_and_leaves_nothing(tmp_path, command, numb
     assert_untouched(tmp_path)
 
 
+@pytest.mark.long
 def test_a_kill_leaves_nothing(tmp_path):
     with fed_without_end(tmp_path, "predict", "model.json", "-", "-o", "out") as process:
         process.kill()

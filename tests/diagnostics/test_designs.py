@@ -31,6 +31,7 @@ def test_only_undeclared_dependence_passes_for_a_curve(name):
     assert sum(bool(kinds(formula, data, **options)) for formula, data, options in tables) <= 1
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["clusters", "series"])
 def test_named_tests_hold_their_level_under_dependence(name):
     def rejections(formula, data, options):

@@ -16,6 +16,7 @@ def made(name, rows=500):
     return scenarios.FLAWED[name][1](np.random.default_rng(1), rows)
 
 
+@pytest.mark.long
 def test_sound_data_has_a_finding_as_seldom_as_the_manual_says():
     manual = (Path(__file__).parents[2] / "docs/diagnostics.md").read_text(encoding="utf-8")
     promised = float(re.search(r"fewer than (\d+)% of fits", manual)[1]) / 100

@@ -24,6 +24,7 @@ TWO = np.where(Y > 1, "yes", "no")
 THREE = np.array([10.0, 20.0, 30.0])[np.digitize(Y, [0, 2])]
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")  # the checks' classes separate
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("kind", [Regressor, Classifier])

@@ -215,6 +215,7 @@ def test_the_command_and_the_model_file_keep_the_choice(choice, tmp_path):
     assert lw.load(saved).summary() == model.summary()
 
 
+@pytest.mark.long
 def test_workers_give_the_same_errors(tmp_path):
     frame = panel()
     for part in range(20):
@@ -333,6 +334,7 @@ def coverage(runs, shape, **choice):
     return np.mean(covered, axis=0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("shape", "choice"),
     [

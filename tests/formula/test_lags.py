@@ -49,6 +49,7 @@ def test_across_files_and_a_stream(files):
     assert_as_shifted(lw.fit(LAGGED, (FRAME[at : at + 4] for at in range(0, 60, 4))))
 
 
+@pytest.mark.long
 def test_across_workers(files):
     with local_client() as client:
         for data in files, FRAME, dd.from_pandas(FRAME, npartitions=12):

@@ -95,6 +95,7 @@ def test_files_streams_and_a_saved_model(tmp_path, series, shifted):
     assert_allclose(model.predict(files), peer.predict(shifted))
 
 
+@pytest.mark.long
 def test_across_workers():
     parts = dd.from_pandas(PANEL.to_pandas(), npartitions=9)
     with local_client() as client:

@@ -114,6 +114,7 @@ def least_pinball(x, y, tau, w):
     return -optimize.linprog(-y, A_eq=x.T, b_eq=np.zeros(x.shape[1]), bounds=bounds).fun
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:there are too few rows for any to lie beyond")
 @pytest.mark.parametrize("seed", range(24))
 def test_quantiles_are_the_exact_minimum(seed, monkeypatch):

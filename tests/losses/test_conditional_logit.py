@@ -115,6 +115,7 @@ def test_what_the_sets_cannot_settle_is_said():
         lw.fit(FORMULA + " + sign", rows)
 
 
+@pytest.mark.long
 def test_intervals_cover():
     fits = (lw.fit(FORMULA, matched(40, seed)) for seed in range(40))
     assert sum(abs(model.coef[0] - 0.8) < 1.96 * model.std_error[0] for model in fits) >= 35

@@ -248,6 +248,7 @@ def test_variance_inflation_is_from_the_correlations_of_the_estimates():
     assert_allclose(model.vif()["vif"], 1 / (1 - correlation**2))
 
 
+@pytest.mark.long
 def test_intervals_cover():
     fits = (lw.fit(SPANS.replace("z", "z + arm"), patients(150, seed, 1e-6)) for seed in range(60))
     assert sum(abs(model.coef[1] + 0.4) < 1.96 * model.std_error[1] for model in fits) >= 52

@@ -64,6 +64,7 @@ def test_weights_offsets_and_penalties_reach_the_minimum(case, alpha, l1_ratio):
         assert_allclose(means, case.mean(scores), rtol=1e-10)
 
 
+@pytest.mark.long
 @every_fixed_loss
 @pytest.mark.parametrize(("solver", "excess"), [("gd", 1e-5), ("lbfgs", 1e-5), ("sgd", 2e-2)])
 def test_first_order_solvers(case, solver, excess):
@@ -95,6 +96,7 @@ def client():
         yield one
 
 
+@pytest.mark.long
 @every_loss
 def test_dask(case, files, client):
     model = case.fit(files, client=client)
@@ -136,6 +138,7 @@ def test_cross_validation_equals_refits(case):
     assert result.scores[0] == pytest.approx(losses.mean(), rel=1e-6)
 
 
+@pytest.mark.long
 @every_loss
 @pytest.mark.parametrize("method", ["forward", "lasso"])
 def test_select_uses_the_loss(case, method):
@@ -181,6 +184,7 @@ def test_intervals_are_made_on_the_score(case):
     assert_allclose(model.predict_interval(baseline, "confidence", 0.8).row(0), expected)
 
 
+@pytest.mark.long
 @every_loss
 @pytest.mark.usefixtures("unrendered")
 def test_diagnostics_and_pictures_show_a_missing_curve(case, tmp_path):

@@ -72,6 +72,7 @@ def intervals_of_a_null_slope(draw, loss, repeats):
     return covered, np.mean(errors) / np.std(estimates)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "response",
     [
@@ -101,6 +102,7 @@ def test_errors_among_ties_are_the_same_by_any_route(monkeypatch):
         np.testing.assert_allclose(other.std_error, whole.std_error, rtol=1e-6)
 
 
+@pytest.mark.long
 def test_huber_intervals_cover_at_21_rows_of_uneven_leverage():
     covered, excess = intervals_of_a_null_slope(
         lambda rng: (rng.lognormal(size=(21, 3)), rng.normal(size=21)), "huber", 300

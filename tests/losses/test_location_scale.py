@@ -203,6 +203,7 @@ def test_a_time_of_0_is_named_by_its_row():
         fit("weibull", D.with_columns(D["time"].clone().scatter(7, 0)))
 
 
+@pytest.mark.long
 @every_loss
 def test_intervals_cover(loss):
     covered = []

@@ -131,6 +131,7 @@ def test_a_very_rare_middle_class_has_effects_with_errors():
     assert (effects["std_error"].to_numpy() > 0).all()
 
 
+@pytest.mark.long
 def test_coverage():
     rng, cuts, held = np.random.default_rng(0), np.array([-1, 0.3, 1.5]), []
     truth = np.diff(np.r_[0, expit(cuts - 1), 1])

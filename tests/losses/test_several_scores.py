@@ -197,6 +197,7 @@ def test_a_penalty_is_on_the_slopes_alone(case, l1_ratio):
     assert (np.abs(gradient) <= 1e-7 + 0.05 * l1_ratio * (coef == 0)).all()
 
 
+@pytest.mark.long
 @every_named_loss
 def test_a_lasso_path_and_its_held_out_loss(case):
     formula, options = f"{case.response} ~ x + z + g", {"loss": case.loss, "fold_column": "fold"}
@@ -209,6 +210,7 @@ def test_a_lasso_path_and_its_held_out_loss(case):
     assert lw.cross_validate(formula, FRAME, **options).scores[0] == pytest.approx(losses.mean())
 
 
+@pytest.mark.long
 @every_named_loss
 def test_other_solvers_on_a_file_beyond_memory(case, tmp_path, monkeypatch):
     whole = case.fit()
@@ -226,6 +228,7 @@ def client():
         yield one
 
 
+@pytest.mark.long
 @every_loss
 def test_dask_where_parts_lack_classes(case, client, tmp_path):
     rows = FRAME.sort_values("number")

@@ -326,6 +326,7 @@ def test_an_interval_of_the_mean_is_even_in_its_logarithm(loss):
     assert_allclose(ends["lower"] * ends["upper"], ends["prediction"] ** 2)
 
 
+@pytest.mark.long
 def test_intervals_cover():
     truth, hits = np.array([1.2, 0.5, 0.4, 0, -0.7, 1, np.log(2)]), []
     for seed in range(30):

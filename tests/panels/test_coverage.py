@@ -65,6 +65,7 @@ def coverage_under(loss, runs, units, times, **options):
     return np.mean(covered)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loss", DRAWS)
 def test_intervals_cover_under_other_losses(loss):
     assert coverage_under(loss, 40, 20, 40) >= least_share(40)
@@ -78,6 +79,7 @@ def coverage(runs, formula, options):
     return np.mean([row["conf_low"] < 0.5 < row["conf_high"] for row in rows])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_cover(case):
     assert least_share(100) <= coverage(100, *CASES[case]) < 1

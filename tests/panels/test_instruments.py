@@ -167,6 +167,7 @@ def test_controls_that_only_meet_an_endogenous_column_are_kept(panel, formula):
     assert np.isfinite(lw.fit(formula, panel()).coef).all()
 
 
+@pytest.mark.long
 def test_weighted_sargan_has_its_size_on_any_scale_of_weights():
     rng, rejections = np.random.default_rng(0), 0
     for _ in range(150):

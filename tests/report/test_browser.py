@@ -29,6 +29,7 @@ def browser():
         browser.close()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("response", ["y", "two"])
 def test_the_report_in_a_browser(browser, rows, run, tmp_path, response):
     unbroken = "very_long_" * 12
@@ -59,6 +60,7 @@ def test_the_report_in_a_browser(browser, rows, run, tmp_path, response):
     assert [url for url in requests if not url.startswith("data:")] == [address]
 
 
+@pytest.mark.long
 def test_a_phone_keeps_the_figures_of_a_mixed_model(browser, rows, run, tmp_path):
     run("fit", "y ~ s(a, k=5) + b + (1 | g)", "-", "--report", "page.html", input=rows.write_csv())
     page = browser.new_page(offline=True, viewport={"width": 375, "height": 700})

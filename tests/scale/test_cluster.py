@@ -52,6 +52,7 @@ def test_least_squares(client, files, options):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
@@ -68,6 +69,7 @@ def test_iterative_solvers(client, formula, options):
     np.testing.assert_allclose(remote.coef, lw.fit(formula, FRAME, **options).coef, atol=1e-7)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 @pytest.mark.parametrize("formula", ["y ~ s(x, k=5) + (z | site) + (1 | g)", "h ~ x + (1 | g)"])
 def test_random_effects_and_smooths(client, formula, tmp_path):
@@ -84,6 +86,7 @@ def test_random_effects_and_smooths(client, formula, tmp_path):
     np.testing.assert_allclose(*ends, atol=1e-4)
 
 
+@pytest.mark.long
 def test_choosing_and_scoring(client, files):
     local = lw.cross_validate(["y ~ x", "y ~ x + g"], FRAME, folds=4)
     remote = lw.cross_validate(["y ~ x", "y ~ x + g"], files, folds=4, client=client)
@@ -98,6 +101,7 @@ def test_groups(client, files):
     np.testing.assert_allclose(remote.tidy()["estimate"], local.tidy()["estimate"], rtol=1e-9)
 
 
+@pytest.mark.long
 def test_learning(client, tmp_path):
     files = in_parts(tmp_path, "csv", 3)
     remote, local = lw.learn("y ~ x + g", files, client=client), lw.learn("y ~ x + g", FRAME)
@@ -129,6 +133,7 @@ def test_a_bad_cell_on_a_worker_gets_the_usual_message(client, tmp_path):
         lw.fit("y ~ x", str(tmp_path / "*.csv"), client=client)
 
 
+@pytest.mark.long
 def test_the_command_takes_an_address(client, run, tmp_path):
     FRAME.to_csv(tmp_path / "data.csv", index=False)
     done = run(
@@ -139,6 +144,7 @@ def test_the_command_takes_an_address(client, run, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_worker_killed_mid_fit_changes_nothing(client, tmp_path):
     marker, home = tmp_path / "killed", os.getpid()
 
@@ -229,6 +235,7 @@ def test_a_fault_in_a_late_share_of_a_text_file_has_its_row(client, tmp_path, mo
         lw.fit("y ~ x", path, client=client)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("formula", "options", "kind", "parts", "cells"),
     [

@@ -117,6 +117,7 @@ def test_a_small_size_is_searched_exactly_among_many_terms():
     assert model.terms == ["Intercept", *(f"x{j}" for j in pair)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("response", "right", "method", "options"),
     [

@@ -206,6 +206,7 @@ def test_the_command_writes_levels_in_utf8_whatever_the_locale(run, tmp_path):
     assert "'Łódź'" in done.stdout
 
 
+@pytest.mark.long
 def test_a_thousand_terms_nest_within_every_limit(engine):
     model, frame = thousand_terms()
     np.testing.assert_allclose(engine(model, frame), model.predict(frame), atol=1e-12)

@@ -30,6 +30,7 @@ def is_separable(x, y):
     return -best.fun > 1e-7
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 @pytest.mark.parametrize("loss", ["logistic", "probit", "cloglog"])
 def test_separation_is_found_exactly_where_a_linear_programme_finds_it(loss):
@@ -123,6 +124,7 @@ def test_the_lasso_is_not_misled_by_one_huge_cell(cell):
     assert objective(model.coef) <= min(rivals) + 1e-7
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::leastwise.LeastwiseWarning")
 @pytest.mark.parametrize("correlation", [0, 0.9, 0.999])
 @pytest.mark.parametrize("rows", [500, 20_000])
@@ -183,6 +185,7 @@ def test_a_short_last_batch_is_coded_like_the_others():
     assert_allclose(cut.coef, whole.coef, atol=1e-10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("columns", [4, 24])  # shuffled row by row, and in runs
 def test_sgd_reaches_the_optimum_of_many_rows_sorted_by_their_label(columns):
     random = np.random.default_rng(0)
@@ -199,6 +202,7 @@ def test_an_epoch_visits_every_row_once(rows, in_runs):
     assert np.array_equal(np.sort(order), np.arange(rows))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
 def test_a_path_in_lockstep_is_the_path_one_penalty_at_a_time(loss, monkeypatch):
     random = np.random.default_rng(0)
