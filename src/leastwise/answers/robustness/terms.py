@@ -10,12 +10,12 @@ import numpy as np
 
 from leastwise.answers.refits import step_without
 from leastwise.answers.robustness.focus import Focus
-from leastwise.answers.robustness.record import finite_or_none
 from leastwise.arrays import Ints
 from leastwise.errors import listed
 from leastwise.formula import Term
 from leastwise.formula.language.hypotheses import spell_term
 from leastwise.inference.distributions import critical_value
+from leastwise.saved import finite_or_none
 from leastwise.summaries import factorise
 
 
